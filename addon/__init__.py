@@ -1,0 +1,1 @@
+"""Everything that knows HTTP, mitmproxy, files or the clock."""

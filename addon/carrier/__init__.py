@@ -1,0 +1,1 @@
+"""The only code that touches the layer classes of mitmproxy, which are not a stable API."""

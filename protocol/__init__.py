@@ -1,0 +1,19 @@
+"""What is on the wire: the three protocols' models, SSE framing and JSON."""
+
+from typing import Any, Final, Literal
+
+type Json = dict[str, Any]
+Protocol = Literal["openai_responses", "openai_chat_completions", "anthropic_messages"]
+
+RESPONSES: Final = "openai_responses"
+CHAT: Final = "openai_chat_completions"
+ANTHROPIC: Final = "anthropic_messages"
+PROTOCOLS: Final[tuple[Protocol, ...]] = (RESPONSES, CHAT, ANTHROPIC)
+
+
+class WireError(ValueError):
+    """Bytes or a payload that break their protocol. The message never quotes the input, which may be a prompt."""
+
+    def __init__(self, message: str, path: str | None = None) -> None:
+        super().__init__(f"{path}: {message}" if path else message)
+        self.path = path

@@ -1,0 +1,38 @@
+"""The one place that reads and writes JSON. Big integers stay exact, and nesting stops at 200 levels."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import SchemaSerializer, core_schema, from_json
+
+from crosswire.protocol import WireError
+
+# A whole pair and an escaped backslash match too, so that neither is taken for a lone half.
+_ESCAPES = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
+
+dumps: Callable[[Any], bytes] = SchemaSerializer(core_schema.any_schema()).to_json
+
+
+class UnfinishedJson(WireError):
+    """Valid as far as it goes."""
+
+
+def loads(data: bytes | str) -> Any:
+    try:
+        return from_json(data, allow_inf_nan=False, cache_strings="keys")
+    except ValueError as error:
+        reason = str(error)
+    # JavaScript clients send half of a surrogate pair after cutting a string.
+    if "surrogate" in reason or "hex escape" in reason:
+        raw = data.encode() if isinstance(data, str) else data
+        mended = _ESCAPES.sub(lambda match: rb"\ufffd" if match[1] else match[0], raw)
+        if mended != raw:
+            return loads(mended)
+    if reason.startswith("recursion limit"):
+        raise WireError("JSON is nested more than 200 levels deep")
+    raise (UnfinishedJson if reason.startswith("EOF") else WireError)(f"invalid JSON: {reason}")
+
+
+def dumps_text(value: Any) -> str:
+    return dumps(value).decode()

@@ -1,0 +1,1 @@
+"""Pure conversion between the three protocols."""

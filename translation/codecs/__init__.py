@@ -1,0 +1,1 @@
+"""Each codec reads and writes one protocol."""

@@ -1,0 +1,44 @@
+"""What purity keeps out of translation comes in through these records."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """What the provider's model can take. The defaults describe a protocol's own vendor."""
+
+    # Opaque reasoning is replayed only to the issuer that made it. Letters and digits.
+    issuer: str = "default"
+    # Knows the vendor's whole dialect: freeform tools, namespaces, compaction, late system messages.
+    full_dialect: bool = True
+    # Is Anthropic itself, the one provider that may see Claude Code's billing line.
+    billing_line: bool = True
+    images: bool = True
+    documents: bool = True
+    # Hosted web search. None is "not known": it is then tried only as a request's sole tool.
+    web_search: bool | None = True
+    # Goes on from a last turn that is the assistant's.
+    prefill: bool = True
+    # Anthropic's cache breakpoints, or OpenAI's `prompt_cache_key`.
+    prompt_caching: bool = True
+    # For Anthropic, which demands a limit, when the client names none.
+    default_max_tokens: int = 32_000
+    # The rest are read for Chat providers only.
+    call_ids: Literal["any", "nine_alphanumerics"] = "any"
+    # More than this many are enforced in the reply instead.
+    max_stop_sequences: int = 4
+    # `received` returns reasoning to its issuer, under the name that it came by. `always` also sends
+    # `reasoning_content`, empty if need be, on every turn with tool calls.
+    reasoning_echo: Literal["received", "always", "never"] = "received"
+    # Its replies are too irregular to relay, even to a client of the same protocol.
+    rewrite_replies: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    seed: str  # Random letters and digits, from which ids are minted.
+    now: int
+    target: Target = Target()
+    recalled: Mapping[str, str] = field(default_factory=dict)  # An earlier reply's `kept`, by tool call id.

@@ -1,0 +1,89 @@
+"""An error in no protocol's terms, and how to read one from whatever a provider sends."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from crosswire.protocol import Json, WireError, jsonio
+
+OVERFLOW = "context_length_exceeded"
+
+_OVERFLOW_WORDING = re.compile(
+    r"(prompt|input) (is )?too long|context[ _]length[ _]exceeded|maximum (context|prompt) length"
+    r"|exceeds? (the |its |this )?(model's |available |maximum )*context[ _](window|size|length|limit)"
+    r"|exceed_context_size|too_many_prompt_tokens|context window exceeds|exceeded model token limit"
+    r"|input token count.{0,40}exceeds the maximum|reduce the length of the messages|range of input length"
+    r"|greater than the context length|longer than the maximum model length|prompt exceeds max length"
+    r"|model_context_window_exceeded|prompt token count of \d+ exceeds",
+    re.IGNORECASE,
+)
+# An error inside a stream has no status of its own, only a name.
+_STATUS_BY_NAME = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "insufficient_quota": 429,
+    "api_error": 500,
+    "server_error": 500,
+    "server_is_overloaded": 503,
+    "timeout_error": 504,
+    "overloaded_error": 529,
+}
+_MARKUP = re.compile(r"<[^<>]*>")
+
+
+@dataclass
+class Failure(Exception):
+    status: int
+    message: str
+    code: str | None = None
+    param: str | None = None
+    retry_after: float | None = None
+    # The provider's own error object, so that a client of the same protocol keeps its other fields.
+    original: Json | None = None
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def refusal(path: str, reason: str) -> Failure:
+    """For what would change the answer if it were dropped."""
+    return Failure(400, f"{path}: {reason}", param=path)
+
+
+def broken_reply(reason: object) -> Failure:
+    return Failure(502, f"The provider's reply is broken: {reason}")
+
+
+def read_error_body(body: bytes, status: int) -> Failure:
+    try:
+        return read_error(jsonio.loads(body), status)
+    except WireError:
+        text = " ".join(_MARKUP.sub(" ", body[:8192].decode(errors="replace")).split())[:500]
+        return read_error(f"The provider answered HTTP {status}: {text or 'no text'}", status)
+
+
+def read_error(payload: Any, status: int = 200) -> Failure:
+    """Providers agree on no envelope, whatever their protocol, so one reader takes them all."""
+    outer = payload[0] if isinstance(payload, list) and payload else payload
+    outer = outer if isinstance(outer, dict) else {"message": outer}
+    inner = next((outer[key] for key in ("error", "base_resp", "detail") if isinstance(outer.get(key), dict)), outer)
+    said = next((inner[key] for key in ("message", "error", "detail", "status_msg") if inner.get(key)), inner)
+    message = said if isinstance(said, str) else jsonio.dumps_text(said)[:2000]
+    if isinstance(inner.get("metadata"), dict) and isinstance(raw := inner["metadata"].get("raw"), str):
+        message += f": {raw}"  # OpenRouter keeps the real cause here.
+    code, kind, param = (value if isinstance(value := inner.get(key), str) else None for key in ("code", "type", "param"))
+    if status < 400:
+        numbers = (inner.get("code"), inner.get("status_code"), outer.get("status"))
+        stated = next((number for number in numbers if isinstance(number, int) and 400 <= number < 600), 502)
+        status = _STATUS_BY_NAME.get(code or "") or _STATUS_BY_NAME.get(kind or "") or stated
+    if status != 429 and _OVERFLOW_WORDING.search(f"{code} {kind} {message[:4000]}"):
+        status, code = 400, OVERFLOW
+    return Failure(status, message, code, param, original=inner if inner is outer.get("error") else None)

@@ -1,0 +1,1 @@
+"""One file for each directed pair: what is true of those two protocols together."""
