@@ -1,0 +1,138 @@
+"""The backend that several proxies share. Each call is one script, so it is atomic and takes one round trip."""
+
+import re
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from typing import cast
+
+from redis import Redis, RedisError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from crosswire.addon.store.backend import (
+    EXPIRED_PER_WRITE,
+    RECORD_OVERHEAD,
+    TIMEOUT_SECONDS,
+    VERSION,
+    Unusable,
+    check_version,
+)
+
+_KEYS = [f"{{crosswire}}:{name}" for name in ("values", "used", "holders", "total", "log", "version")]
+_PRELUDE = f"""
+local values, used, holders, total, log, version = unpack(KEYS)
+local now, cutoff, max_bytes = ARGV[1], ARGV[2], tonumber(ARGV[3])
+redis.call('SETNX', version, {VERSION})
+local found_version = tonumber(redis.call('GET', version))
+if found_version ~= {VERSION} then return found_version end
+
+local function remove(key)
+    local size = redis.call('HSTRLEN', values, key)
+    redis.call('ZREM', used, key)
+    redis.call('HDEL', holders, key)
+    if redis.call('HDEL', values, key) == 0 then return false end
+    return redis.call('DECRBY', total, size + {RECORD_OVERHEAD})
+end
+
+local function enforce_limits()
+    for _, key in ipairs(redis.call('ZRANGEBYSCORE', used, '-inf', cutoff, 'LIMIT', 0, {EXPIRED_PER_WRITE})) do
+        remove(key)
+    end
+    while redis.call('INCRBY', total, 0) > max_bytes do
+        local oldest = redis.call('ZRANGE', used, 0, 0)[1]
+        if oldest then remove(oldest) else redis.call('DEL', total) end
+    end
+end
+"""
+_GET = """
+local found = {}
+for i = 4, #ARGV do
+    local last_use = redis.call('ZSCORE', used, ARGV[i])
+    local value = last_use and tonumber(last_use) > tonumber(cutoff) and redis.call('HGET', values, ARGV[i])
+    if value then
+        redis.call('ZADD', used, now, ARGV[i])
+        table.insert(found, ARGV[i])
+        table.insert(found, value)
+    end
+end
+return found
+"""
+_PUT = f"""
+for i = 4, #ARGV, 2 do
+    local key, value = ARGV[i], ARGV[i + 1]
+    local growth = #value - redis.call('HSTRLEN', values, key)
+    redis.call('INCRBY', total, growth + redis.call('HSET', values, key, value) * {RECORD_OVERHEAD})
+    redis.call('HINCRBY', holders, key, 1)
+    redis.call('ZADD', used, now, key)
+end
+enforce_limits()
+"""
+_DELETE = """
+if not remove(ARGV[4]) then return end
+for i = 5, #ARGV do
+    if redis.call('HINCRBY', holders, ARGV[i], -1) < 1 then remove(ARGV[i]) end
+end
+"""
+_APPEND_LOG = """
+for i = 5, #ARGV do redis.call('RPUSH', log, ARGV[i]) end
+redis.call('LTRIM', log, '-' .. ARGV[4], -1)
+enforce_limits()
+"""
+_BAD_URL = "its URL is not valid; write redis://user:password@host:port/0, with the password percent-encoded"
+
+
+class RedisBackend:
+    def __init__(self, url: str, max_age: float, max_bytes: int) -> None:
+        self._max_age, self._max_bytes = max_age, max_bytes
+        # Part of such a password would be taken for the host or port, and shown in errors.
+        if re.search(r"://.*[/?#].*@", url):
+            raise Unusable(_BAD_URL)
+        with _reported():
+            self._redis = Redis.from_url(
+                url,
+                protocol=2,
+                socket_timeout=TIMEOUT_SECONDS,
+                socket_connect_timeout=TIMEOUT_SECONDS,
+                retry=Retry(NoBackoff(), 0),  # A repeated write would count its holders twice.
+            )
+
+    def get(self, keys: Collection[str]) -> dict[str, bytes]:
+        found = self._call(_GET, keys)
+        return {key.decode(): value for key, value in zip(found[::2], found[1::2], strict=True)}
+
+    def put(self, records: Mapping[str, bytes]) -> None:
+        self._call(_PUT, chain.from_iterable(records.items()))
+
+    def delete(self, key: str, held: Collection[str]) -> None:
+        self._call(_DELETE, [key, *held])
+
+    def append_log(self, rows: Sequence[bytes], keep: int) -> None:
+        self._call(_APPEND_LOG, [str(keep), *rows])
+
+    def read_log(self) -> list[bytes]:
+        return self._call("return redis.call('LRANGE', log, 0, -1)", [])
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def _call(self, script: str, arguments: Iterable[str | bytes]) -> list[bytes]:
+        now = time.time()
+        with _reported():
+            run = self._redis.register_script(_PRELUDE + script)
+            result = run(_KEYS, [now, now - self._max_age, self._max_bytes, *arguments])
+        if isinstance(result, int):
+            check_version(result)
+        return cast(list[bytes], result or [])
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except (RedisError, OSError) as error:
+        # A server that does not know a command quotes its arguments.
+        raise Unusable(str(error).partition(", with args")[0]) from None
+    except (ValueError, TypeError):
+        raise Unusable(_BAD_URL) from None
