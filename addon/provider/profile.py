@@ -1,0 +1,129 @@
+"""What one model at one provider can take: its preset, then its family, then the user's settings."""
+
+import hashlib
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+from crosswire.protocol import ANTHROPIC, CHAT, Json, Protocol
+from crosswire.translation.context import Target
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_TARGET_FIELDS = frozenset(each.name for each in fields(Target))
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """The defaults change no request. `config_schema.py` describes each field that a user may set."""
+
+    target: Target
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+    counts_tokens: bool | None = None
+    auth: Literal["bearer", "x-api-key", "api-key"] = "bearer"
+    limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    efforts: tuple[str, ...] | None = None
+    reasoning_switch: Literal["effort", "thinking", "enable_thinking", "chat_template", "reasoning"] = "effort"
+    thinking: Literal["any", "never", "budget", "budget_or_adaptive", "adaptive", "always"] = "any"
+    thinks_by_default: bool = False
+    reasoning_with_tools: bool = True
+    sampling: Literal["always", "without_reasoning", "never"] = "always"
+    forced_tools: Literal["always", "without_reasoning", "never"] = "always"
+    named_tool_choice: bool = True
+    json_output: Literal["any", "schema_only", "object_only"] = "any"
+    developer_role: bool = True
+    late_system: bool = True
+    user_after_tool: bool = True
+    repeated_user: bool = True
+    unicode_patterns: bool = True
+    schema_subset: Literal["any", "anthropic", "gemini", "moonshot", "grammar"] = "any"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    extra_body: Json = field(default_factory=dict)
+    drop_fields: tuple[str, ...] = ()
+    # Only presets set these three.
+    default_body: Json = field(default_factory=dict)  # Unlike `extra_body`, it yields to the request.
+    stand_in_signature: str | None = None  # For tool calls that another model made.
+    marks_prefill: bool = False  # A last assistant message needs `prefix: true`.
+    # Only refusals teach these two. Both hold values of `hash`, so neither keeps any text.
+    stale_reasoning: frozenset[int] = frozenset()
+    room: Mapping[int, int | None] = field(default_factory=dict)  # The output limit that one request has room for.
+
+    def overlaid(self, settings: Json) -> "Profile":
+        """Headers, bodies and dropped fields add up; any other setting replaces the one below it."""
+        own = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
+        target = {name: own.pop(name) for name in _TARGET_FIELDS & own.keys()}
+        if dialect := own.pop("dialect", None):
+            target["full_dialect"] = dialect == "full"
+            if dialect == "full" and self.target.web_search is None:
+                target.setdefault("web_search", True)
+        if limit := own.get("max_output_tokens"):
+            target["default_max_tokens"] = limit
+        for name in own.keys() & {"headers", "extra_body", "default_body"}:
+            own[name] = merged(getattr(self, name), own[name])
+        own["drop_fields"] = tuple(dict.fromkeys((*self.drop_fields, *own.get("drop_fields", ()))))
+        return replace(self, target=replace(self.target, **target), **own)
+
+
+@dataclass(frozen=True, slots=True)
+class Preset:
+    name: str
+    urls: Mapping[Protocol, str]  # The first is the default. Empty text where each user has an address of their own.
+    hosts: tuple[str, ...]  # Globs over `authority`.
+    key_variable: str | None
+    rules: tuple[Json, ...]
+
+    def serves(self, base_url: str) -> bool:
+        return any(fnmatchcase(authority(base_url), host) for host in self.hosts)
+
+
+def _read_presets() -> dict[str, Preset]:
+    tables = tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
+    return {
+        name: Preset(
+            name,
+            table["urls"],
+            tuple(table.get("hosts", ())),
+            table.get("key_variable"),
+            (*(tables[table["like"]]["rules"] if "like" in table else ()), *table["rules"]),
+        )
+        for name, table in tables.items()
+    }
+
+
+PRESETS = _read_presets()
+
+
+def merged(below: Json, above: Json) -> Json:
+    return below | {
+        name: merged(below[name], value) if isinstance(value, dict) and isinstance(below.get(name), dict) else value
+        for name, value in above.items()
+    }
+
+
+def authority(base_url: str) -> str:
+    """The lower-case host, with its port unless that is the scheme's own."""
+    url = urlsplit(base_url)
+    usual = url.port in (None, 443 if url.scheme == "https" else 80)
+    return f"{url.hostname or ''}{'' if usual else f':{url.port}'}"
+
+
+def issuer(base_url: str) -> str:
+    """Clients keep this tag in their histories, so it must never change."""
+    return hashlib.sha256(authority(base_url).encode()).hexdigest()[:8]
+
+
+def build_profile(preset: Preset | None, protocol: Protocol, base_url: str, model: str) -> Profile:
+    target = Target(
+        issuer(base_url), full_dialect=False, billing_line=False, web_search=None, prompt_caching=protocol != CHAT
+    )
+    profile = Profile(target, auth="x-api-key" if protocol == ANTHROPIC else "bearer", unicode_patterns=False)
+    for rule in preset.rules if preset else ():
+        settings = dict(rule)
+        if settings.pop("protocol", protocol) == protocol and re.search(settings.pop("model", ""), model.lower()):
+            profile = profile.overlaid(settings)
+    return profile
