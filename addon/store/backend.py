@@ -18,9 +18,7 @@ class Unusable(Exception):
 
 def check_version(found: int) -> None:
     if found != VERSION:
-        raise Unusable(
-            f"it has schema version {found} and this Crosswire knows {VERSION}; upgrade, or set `store` to another place"
-        )
+        raise Unusable(f"it has schema version {found}, and this release knows {VERSION}; upgrade or move `store`")
 
 
 class Backend(Protocol):

@@ -28,7 +28,7 @@ def key_for(scope: str, kind: Literal["response", "item", "content", "kept"], na
 class Record(TypedDict):
     response: Json  # Without its output and echoed fields.
     issuer: str | None  # The provider that holds this response too.
-    whole: bool  # False if it follows a response that was never stored here.
+    whole: bool  # False if some of its history was never stored here.
     earlier: list[str]
     input: list[str]
     output: list[str]
@@ -83,16 +83,17 @@ class Responses:
         return self._values(keys + record["output"] if with_output else keys)
 
     def prepare(
-        self, response: Json, inputs: list[Any], previous_id: str | None, issuer: str | None
+        self, response: Json, inputs: list[Any], previous_id: str | None, issuer: str | None, *, whole: bool
     ) -> dict[str, bytes]:
         """The records to put for a new response."""
         key = key_for(self._scope, "response", response["id"])
         earlier: list[str] = []
-        whole = previous_id is None
         if previous_id is not None and (previous := self.find(previous_id)):
             earlier = [*self._unfold(previous["earlier"]), key_for(self._scope, "response", previous_id)]
             # A provider that repeats an id overwrites a turn of the chain.
-            whole = previous["whole"] and key not in earlier and not any(map(_is_page, earlier))
+            whole &= previous["whole"] and key not in earlier and not any(map(_is_page, earlier))
+        elif previous_id is not None:
+            whole = False
         outputs = _output(response)
         record = Record(
             response={field: value for field, value in response.items() if field not in ("output", *_ECHOED)},

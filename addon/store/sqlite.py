@@ -40,7 +40,7 @@ class SqliteBackend:
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             with suppress(FileExistsError):
                 path.touch(0o600, exist_ok=False)
-            self._db = sqlite3.connect(path, TIMEOUT_SECONDS, isolation_level="IMMEDIATE")
+            self._db = sqlite3.connect(path, timeout=TIMEOUT_SECONDS, isolation_level="IMMEDIATE")
             try:
                 self._prepare(path)
             except BaseException:

@@ -44,11 +44,13 @@ def price(rows: Iterable[UsageRow]) -> tuple[float | None, int]:
         # A provider's counts may be negative or contradict each other, which genai-prices would refuse.
         cached = sum(max(row.cached_tokens, 0) for row in group)
         written = sum(max(row.cache_write_tokens, 0) for row in group)
+        reasoning = sum(max(row.reasoning_tokens, 0) for row in group)
         usage = Usage(
             input_tokens=max(sum(row.input_tokens for row in group), cached + written),
             cache_read_tokens=cached,
             cache_write_tokens=written,
-            output_tokens=sum(max(row.output_tokens, 0) for row in group),
+            output_tokens=max(sum(row.output_tokens for row in group), reasoning),
+            output_reasoning_tokens=reasoning,
         )
         dollars += prices.calc_price(usage)["total_price"]
         if len(group) > 1:  # Some models also charge for each request.
