@@ -41,7 +41,7 @@ class State:
             responses, items = Responses(backend, scope), _input(payload)
             known = responses.find_items(item["id"] for item in items if _is_reference(item))
             inputs = _resolved(items, known)
-            # Only the provider has a conversation's earlier turns, or the output of a response that it has not finished.
+            # Only the provider has a conversation's earlier turns, or an unfinished response's output.
             whole = not payload.get("conversation") and response.get("status") not in ("queued", "in_progress")
             self._put(backend, responses.prepare(response, inputs, _previous_id(payload), native_issuer, whole=whole))
 
