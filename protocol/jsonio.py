@@ -1,5 +1,6 @@
 """The one place that reads and writes JSON. Big integers stay exact, and nesting stops at 200 levels."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -36,3 +37,12 @@ def loads(data: bytes | str) -> Any:
 
 def dumps_text(value: Any) -> str:
     return dumps(value).decode()
+
+
+def without_lone_surrogates(value: Any) -> Any:
+    """For a payload that some other parser read."""
+    try:
+        dumps(value)
+    except ValueError:
+        return loads(json.dumps(value))
+    return value

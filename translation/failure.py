@@ -79,7 +79,9 @@ def read_error(payload: Any, status: int = 200) -> Failure:
     message = said if isinstance(said, str) else jsonio.dumps_text(said)[:2000]
     if isinstance(inner.get("metadata"), dict) and isinstance(raw := inner["metadata"].get("raw"), str):
         message += f": {raw}"  # OpenRouter keeps the real cause here.
-    code, kind, param = (value if isinstance(value := inner.get(key), str) else None for key in ("code", "type", "param"))
+    code, kind, param = (
+        value if isinstance(value := inner.get(key), str) else None for key in ("code", "type", "param")
+    )
     if status < 400:
         numbers = (inner.get("code"), inner.get("status_code"), outer.get("status"))
         stated = next((number for number in numbers if isinstance(number, int) and 400 <= number < 600), 502)

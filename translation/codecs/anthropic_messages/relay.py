@@ -1,0 +1,171 @@
+"""Messages on both sides: all passes untouched, but for what was minted here and what a third party gets wrong."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from crosswire.protocol import ANTHROPIC, Json, jsonio, sse
+from crosswire.translation import envelope
+from crosswire.translation.codec import Relay
+from crosswire.translation.conversation import Text
+from crosswire.translation.failure import Failure
+from crosswire.translation.job import Job
+from crosswire.translation.rules import history, media, reasoning
+from crosswire.translation.rules.ids import MARK
+
+from .reply_writer import Writer
+from .request_reader import BILLING_LINE, HOSTED_BLOCKS, without_billing
+from .request_writer import is_replayable
+
+_DIALECT_BLOCKS = ("tool_reference", "tool_addition", "search_result", "compaction", *HOSTED_BLOCKS)
+_EMPTY_BLOCKS: dict[str, Json] = {
+    "text": {"text": ""},
+    "thinking": {"thinking": "", "signature": ""},
+    "tool_use": {"input": {}},
+}
+
+
+def needs_lowering(payload: Json, job: Job) -> bool:
+    if media.holds_unreadable(payload["messages"], job):
+        return True
+    if job.target.full_dialect:
+        return False
+    return (
+        any(message.get("role") == "system" for message in payload["messages"])
+        or any(
+            tool.get("defer_loading") or tool.get("type") not in (None, "custom") for tool in payload.get("tools") or ()
+        )
+        or any(str(block.get("type")).endswith(_DIALECT_BLOCKS) for block in _blocks_in(payload["messages"]))
+    )
+
+
+def _blocks_in(holders: list[Json]) -> Iterator[Json]:
+    for holder in holders:
+        if isinstance(content := holder.get("content"), list):
+            blocks = [block for block in content if isinstance(block, dict)]
+            yield from blocks
+            yield from _blocks_in(blocks)
+
+
+def prepare(payload: Json, job: Job) -> Json:
+    messages: list[Json] = []
+    for place, message in enumerate(payload["messages"]):
+        if message.get("role") == "assistant" and isinstance(content := message.get("content"), list):
+            path = f"messages[{place}].content"
+            if not (blocks := [kept for block in content for kept in _for_this_provider(block, path, job)]):
+                continue
+            message = message | {"content": blocks}
+        messages.append(message)
+    body = payload | {"messages": messages}
+    if messages and messages[-1].get("role") == "assistant" and not job.target.prefill:
+        messages.append({"role": "user", "content": history.GO_ON})
+    if not job.target.billing_line and body.get("system"):
+        body["system"] = _without_billing(body["system"])
+    return body
+
+
+def _without_billing(system: Any) -> Any:
+    if isinstance(system, str):
+        return without_billing([Text(system)])[0].text
+    if not isinstance(system, list):
+        return system
+    return [
+        block for block in system if not (isinstance(block, dict) and str(block.get("text")).startswith(BILLING_LINE))
+    ]
+
+
+def _for_this_provider(block: Any, path: str, job: Job) -> list[Any]:
+    if not isinstance(block, dict):
+        return [block]
+    kind = block.get("type")
+    if kind in ("thinking", "redacted_thinking"):
+        if envelope.is_ours(blob := block.get("signature") or block.get("data")):
+            state = envelope.unseal(str(blob), ANTHROPIC, job.target.issuer)
+            if state:
+                return list(state.get("blocks", ()))
+        elif is_replayable(block, job):
+            return [block]
+        job.losses.add(path, reasoning.FOREIGN)
+        return []
+    if kind == "text":
+        if not history.has_words(str(block.get("text"))):
+            return []
+        if (citations := block.get("citations")) and envelope.PREFIX in str(citations):
+            job.losses.add(path, "citations from another vendor's search cannot be replayed")
+            return [{name: value for name, value in block.items() if name != "citations"}]
+    elif str(block.get("id") or block.get("tool_use_id")).startswith(f"srvtoolu_{MARK}"):
+        return [{"type": "text", "text": history.stand_in(str(kind), block, path, job).text}]
+    return [block]
+
+
+class MessagesRelay(Relay):
+    def whole(self, payload: Json, body: bytes) -> bytes:
+        if self.job.target.full_dialect or (repaired := self._message(payload)) == payload:
+            return body
+        return jsonio.dumps(repaired)
+
+    def forward(self, event: Json, frame: bytes) -> None:
+        kind = event.get("type")
+        repaired = event if kind == "content_block_delta" or self.job.target.full_dialect else self._repaired(event)
+        if not frame.startswith(b"event:") or repaired != event:
+            frame = sse.event_frame({"type": "content_block_delta"} | repaired)
+        if kind == "message_start":
+            self.held = [frame]
+        elif kind != "ping" or self.progress.id:
+            self._begin()
+            self.frames.append(frame)
+
+    def keep_alive(self) -> None:
+        self._begin()
+        self._writer().keep_alive()
+
+    def fail(self, failure: Failure) -> None:
+        self._writer().fail(failure)
+
+    def _begin(self) -> None:
+        if self.progress.id:
+            return
+        if self.held:
+            self.progress.id = "relayed"
+            self.frames += self.held
+        else:
+            self._writer().keep_alive()
+
+    def _writer(self) -> Writer:
+        writer = Writer(self.reply, self.progress)
+        writer.frames = self.frames
+        return writer
+
+    def _repaired(self, event: Json) -> Json:
+        match event.get("type"):
+            case "message_start":
+                return event | {"message": self._message(event.get("message", {}))}
+            case "content_block_start" if "content_block" in event:
+                return event | {"content_block": _whole_block(event["content_block"])}
+            case "message_delta":
+                delta = {"stop_reason": None, "stop_sequence": None} | event.get("delta", {})
+                return event | {
+                    "delta": delta,
+                    "usage": _filled(event.get("usage"), {"output_tokens": self.reply.usage.output}),
+                }
+        return event
+
+    def _message(self, message: Json) -> Json:
+        defaults = {
+            "id": f"msg_{MARK}{self.reply.seed}",
+            "type": "message",
+            "role": "assistant",
+            "model": self.reply.model,
+        }
+        return _filled(message, defaults | {"stop_reason": None, "stop_sequence": None}) | {
+            "content": [_whole_block(block) for block in message.get("content") or ()],
+            "usage": _filled(message.get("usage"), {"input_tokens": 0, "output_tokens": 0}),
+        }
+
+
+def _whole_block(block: Json) -> Json:
+    return _filled(block, _EMPTY_BLOCKS.get(block["type"], {}))
+
+
+def _filled(given: Json | None, defaults: Json) -> Json:
+    given = given or {}
+    return given | {name: value for name, value in defaults.items() if given.get(name) is None}

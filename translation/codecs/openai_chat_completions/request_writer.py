@@ -1,0 +1,89 @@
+"""A conversation, written as a Chat Completions request."""
+
+from collections.abc import Sequence
+
+from crosswire.protocol import Json
+from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Tool
+from crosswire.translation.failure import refusal
+from crosswire.translation.job import Job
+from crosswire.translation.rules import history, media, tools
+from crosswire.translation.rules.controls import put
+
+from . import reasoning_state
+
+
+def write(conversation: Conversation, job: Job) -> Json:
+    messages: list[Json] = []
+    if conversation.system:
+        # Many chat templates take one system message only, and only as a string.
+        messages.append({"role": "system", "content": history.joined(conversation.system)})
+    for turn in conversation.turns:
+        if turn.role == "assistant":
+            messages.append(_assistant(turn.parts, job))
+            continue
+        said: list[Text | Media] = []
+        for part in turn.parts:
+            if isinstance(part, Result):
+                messages.append(_result(part, said))
+            elif isinstance(part, Text | Media):
+                said.append(part)
+        if said:
+            messages.append({"role": turn.role, "content": _content(said)})
+    body: Json = {"messages": messages}
+    if conversation.tools:
+        body["tools"] = [_tool(tool) for tool in conversation.tools]
+        chosen = conversation.chosen
+        put(
+            body,
+            "tool_choice",
+            {"type": "function", "function": {"name": chosen.name}} if chosen else conversation.choice,
+        )
+        put(body, "parallel_tool_calls", conversation.parallel_calls)
+    return body
+
+
+def _assistant(parts: list[Part], job: Job) -> Json:
+    message: Json = {"role": "assistant", "content": history.joined(parts) or None}
+    if calls := [
+        {"id": part.id, "type": "function", "function": {"name": part.name, "arguments": tools.arguments_text(part)}}
+        for part in parts
+        if type(part) is Call
+    ]:
+        message["tool_calls"] = calls
+    reasoning = [part for part in parts if type(part) is Reasoning]
+    if reasoning or job.target.reasoning_echo == "always":
+        reasoning_state.echo(message, reasoning, job)
+    return message
+
+
+def _result(result: Result, following: list[Text | Media]) -> Json:
+    """A tool message holds text only, so its media go in the user message that follows all the results."""
+    text = history.result_text(result)
+    if attachments := [part for part in result.content if type(part) is Media]:
+        text = f"{text}\n\n[The attachments of this result follow in the next user message.]".lstrip()
+        following += [Text(f"Attachments of tool call {result.call_id}:"), *attachments]
+    return {"role": "tool", "tool_call_id": result.call_id, "content": text or "(no output)"}
+
+
+def _content(parts: Sequence[Text | Media]) -> str | list[Json]:
+    if all(type(part) is Text for part in parts):
+        return history.joined(parts)
+    return [{"type": "text", "text": part.text} if isinstance(part, Text) else _attachment(part) for part in parts]
+
+
+def _attachment(part: Media) -> Json:
+    if part.is_image:
+        image = {"url": part.as_url()}
+        put(image, "detail", "high" if part.detail == "original" else part.detail)
+        return {"type": "image_url", "image_url": image}
+    if not part.is_inline:
+        raise refusal(part.path, "Chat Completions cannot fetch a document by its URL; send its data")
+    return {"type": "file", "file": {"filename": media.file_name(part), "file_data": part.as_url()}}
+
+
+def _tool(tool: Tool) -> Json:
+    function: Json = {"name": tool.name}
+    put(function, "description", tool.description or None)
+    function["parameters"] = tool.schema
+    put(function, "strict", tool.strict or None)
+    return {"type": "function", "function": function}

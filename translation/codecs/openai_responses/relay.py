@@ -1,0 +1,132 @@
+"""Responses on both sides: all passes untouched, but for what was minted here."""
+
+from typing import Any
+
+from crosswire.protocol import RESPONSES, Json, sse
+from crosswire.translation import envelope
+from crosswire.translation.codec import Relay
+from crosswire.translation.events import Progress, Reply
+from crosswire.translation.failure import Failure
+from crosswire.translation.job import Job
+from crosswire.translation.rules import compaction, history, media, reasoning
+from crosswire.translation.rules.ids import MARK
+
+from . import reply_writer
+from .reply_reader import ENDS
+from .request_writer import reasoning_item
+
+_PLAIN_ITEMS = (None, "message", "function_call", "function_call_output", "reasoning", "item_reference")
+_OPENING = ("response.created", "response.queued", "response.in_progress")
+
+
+def needs_lowering(payload: Json, job: Job) -> bool:
+    items = payload["input"] if isinstance(payload.get("input"), list) else []
+    if media.holds_unreadable(items, job):
+        return True
+    if job.target.full_dialect:
+        return False
+    is_system = [item.get("role") in ("system", "developer") for item in items]
+    return (
+        is_system != sorted(is_system, reverse=True)
+        or any(item.get("type") not in _PLAIN_ITEMS or item.get("namespace") for item in items)
+        or any(tool.get("type") != "function" or tool.get("defer_loading") for tool in payload.get("tools") or ())
+    )
+
+
+def prepare(payload: Json, job: Job) -> Json:
+    if not isinstance(payload.get("input"), list):
+        return payload
+    items = (_for_this_provider(item, place, job) for place, item in enumerate(payload["input"]))
+    return payload | {"input": [item for item in items if item is not None]}
+
+
+def _for_this_provider(item: Json, place: int, job: Job) -> Json | None:
+    kind, blob = item.get("type"), item.get("encrypted_content")
+    minted = f"_{MARK}" in str(item.get("id"))[:8]
+    if kind == "compaction" and envelope.is_ours(blob):
+        return {"type": "message", "role": "user", "content": compaction.expand(blob, f"input[{place}]")}
+    if kind == "reasoning":
+        if envelope.is_ours(blob):
+            if own := reasoning_item(envelope.unseal(str(blob), RESPONSES, job.target.issuer) or {}):
+                return own
+        # With nothing encrypted and nothing stored, a vendor cannot have issued it.
+        elif blob or not (minted or (job.target.full_dialect and job.payload.get("store") is False)):
+            return _without_id(item) if minted else item
+        job.losses.add(f"input[{place}]", reasoning.FOREIGN)
+        return None
+    if minted and kind == "web_search_call":
+        return {
+            "type": "message",
+            "role": "assistant",
+            "content": history.stand_in(kind, item, f"input[{place}]", job).text,
+        }
+    return _without_id(item) if minted and kind not in ("item_reference", None) else item
+
+
+def _without_id(item: Json) -> Json:
+    """The provider would look the id up, or miss the reasoning that it expects with it."""
+    return {name: value for name, value in item.items() if name != "id"}
+
+
+class ResponsesRelay(Relay):
+    def __init__(self, reply: Reply, progress: Progress, job: Job) -> None:
+        super().__init__(reply, progress, job)
+        self._opening: list[Json] = []
+        self._done_items: list[Any] = []
+        self._renamed = bool(progress.id)  # The client already knows this response by another id.
+
+    def forward(self, event: Json, frame: bytes) -> None:
+        kind = event["type"]
+        if kind in _OPENING and not self._done_items and (self._renamed or not self.progress.id):
+            self._opening.append(event)
+            self.held.append(frame)
+            return
+        if not self.progress.id:
+            self._begin()
+        if kind == "response.output_item.done":
+            self._done_items.append(event.get("item"))
+        if self._renamed and isinstance(event.get("response"), dict):
+            event, frame = event | {"response": event["response"] | {"id": self.progress.id}}, b""
+        if kind in ENDS:
+            # ChatGPT's backend leaves the output out of its last event.
+            self.final = event.get("response", {}) | {
+                "output": event.get("response", {}).get("output") or self._done_items
+            }
+        self._send(event, frame)
+
+    def keep_alive(self) -> None:
+        if self.progress.id:
+            self._send_response("in_progress", self._snapshot())
+        else:
+            self._begin()
+
+    def fail(self, failure: Failure) -> None:
+        if not self.progress.id:
+            self._begin()
+        self._send_response("failed", reply_writer.failed(self._snapshot() | {"output": self._done_items}, failure))
+
+    def _snapshot(self) -> Json:
+        given = self._opening[0].get("response") if self._opening else None
+        return given if isinstance(given, dict) and given.get("id") else reply_writer.snapshot(self.reply)
+
+    def _begin(self) -> None:
+        self.progress.id = str(self._snapshot()["id"])
+        if not self._opening:
+            self._renamed = True
+            self._send_response("created", self._snapshot())
+        for event, frame in zip(self._opening, self.held, strict=True):
+            self._send(event, frame)
+
+    def _send_response(self, name: str, response: Json) -> None:
+        event = {"type": f"response.{name}", "sequence_number": self.progress.sequence}
+        self._send(event | {"response": response | {"id": self.progress.id}}, b"")
+
+    def _send(self, event: Json, frame: bytes) -> None:
+        """A keep-alive takes a sequence number, so the provider's later ones may have to move up."""
+        number = event.get("sequence_number")
+        if type(number) is int:
+            if number < self.progress.sequence:
+                number = self.progress.sequence
+                event, frame = event | {"sequence_number": number}, b""
+            self.progress.sequence = number + 1
+        self.frames.append(frame if frame.startswith(b"event:") else sse.event_frame(event))

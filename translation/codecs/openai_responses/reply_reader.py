@@ -1,0 +1,189 @@
+"""A Responses reply, whole or streamed, read into blocks.
+
+Providers differ in which of the added, delta and done events they send, so an item's end supplies whatever its deltas
+did not. Items are known by their index, since some providers change ids between events.
+"""
+
+from collections.abc import Hashable
+
+from crosswire.protocol import Json, WireError, jsonio
+from crosswire.protocol import openai_responses as wire
+from crosswire.protocol.validation import validate
+from crosswire.translation.blocks import Blocks
+from crosswire.translation.codec import ReplyReader
+from crosswire.translation.conversation import Tool
+from crosswire.translation.events import Citation, Kind, Usage
+from crosswire.translation.failure import Failure, read_error
+
+DELTAS: dict[str, Kind] = {
+    "response.output_text.delta": "text",
+    "response.refusal.delta": "refusal",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning.delta": "reasoning",
+    "response.function_call_arguments.delta": "call",
+}
+ENDS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+STEPS = frozenset(
+    (
+        *ENDS,
+        "response.created",
+        "response.output_item.added",
+        "response.output_item.done",
+        "response.function_call_arguments.done",
+    )
+)
+
+
+class Reader(ReplyReader):
+    def __init__(self, blocks: Blocks) -> None:
+        super().__init__(blocks)
+        self._streamed: set[tuple[Hashable, Kind]] = set()
+        self._done: set[Hashable] = set()
+        self._indexes: dict[str | None, int] = {}
+        self._last_thought: tuple[object, ...] = ()
+
+    def whole(self, payload: Json) -> None:
+        response = validate(wire.Reply, payload)
+        if response.get("output") is None and not response.get("status") and not response.get("error"):
+            raise WireError("it is not a response")
+        self._finish(response)
+
+    def event(self, payload: Json) -> None:
+        name = payload.get("type")
+        if type(name) is not str or name == "error":
+            raise read_error(payload) if name or payload.get("error") else WireError("an event is not one of Responses")
+        if kind := DELTAS.get(name):  # Once a token: no model here.
+            text, key = payload.get("delta"), payload.get("output_index")
+            if type(text) is not str:
+                raise WireError("a delta is not text")
+            if type(key) is not int:
+                key = self._indexes.get(str(payload.get("item_id")), max(len(self._indexes) - 1, 0))
+            if kind == "reasoning" and text:
+                thought = key, name, payload.get("summary_index") or payload.get("content_index")
+                if thought != self._last_thought and (key, kind) in self._streamed:
+                    text = f"\n\n{text}"
+                self._last_thought = thought
+            self._put(kind, key, text)
+        elif name in STEPS:
+            self._step(validate(wire.Event, payload))
+
+    def _put(self, kind: Kind, key: Hashable, text: str) -> None:
+        if text:
+            self._streamed.add((key, kind))
+            if kind == "call":
+                self.blocks.arguments(key, text)
+            else:
+                self.blocks.delta(kind, key, text)
+
+    def _supply(self, kind: Kind, key: Hashable, text: str) -> None:
+        if (key, kind) not in self._streamed:
+            self._put(kind, key, text)
+
+    def _step(self, event: wire.Event) -> None:
+        response, item = event.get("response", {}), event.get("item")
+        self.blocks.reply.model = response.get("model") or self.blocks.reply.model
+        if event["type"] in ENDS:
+            stated = event["type"].removeprefix("response.")
+            self._finish(response if stated in ("completed", "done") else response | {"status": stated})
+            return
+        item_id = _id_of(item) if item else event.get("item_id")
+        key = event.get("output_index")
+        if key is None:
+            key = self._indexes.get(item_id, len(self._indexes))
+        if item:
+            self._indexes[item_id] = key
+        if event["type"] == "response.function_call_arguments.done":
+            self._supply("call", key, event.get("arguments", ""))
+        elif item and event["type"] == "response.output_item.done":
+            self._item(key, item)
+        elif item and item["type"] == "function_call":
+            self._call(key, item)
+
+    def _call(self, key: int, item: wire.ToolCall) -> None:
+        name, tool = item.get("name") or "", None
+        if item["type"] == "tool_search_call":
+            name, tool = "tool_search", Tool("tool_search", kind="search")
+        elif item["type"] == "custom_tool_call" or item.get("namespace"):
+            tool = Tool(name, kind="function" if item["type"] == "function_call" else "freeform")
+            tool.namespace = item.get("namespace")
+        self.blocks.call(key, item.get("call_id") or "", name, tool)
+
+    def _item(self, key: int, item: wire.OutputItem) -> None:
+        if key in self._done:
+            return
+        self._done.add(key)
+        if item["type"] == "message":
+            self._message(key, item.get("content") or [])
+        elif item["type"] == "reasoning":
+            self._reasoning(key, item)
+        elif item["type"] == "web_search_call":
+            action = item.get("action") or {}
+            query = action.get("query") or "; ".join(action.get("queries") or ()) or action.get("url") or ""
+            pages = [_citation(source, 0) for source in action.get("sources") or () if source.get("url")]
+            self.blocks.search(query, pages, failed=item.get("status") == "failed")
+        elif item["type"] == "other" or item.get("execution") == "server":
+            self.lose(f"a {item['tag'] if item['type'] == 'other' else item['type']} item")
+        else:
+            self._call(key, item)
+            given = {"input": item.get("input")} if item["type"] == "custom_tool_call" else item.get("arguments") or ""
+            self._supply("call", key, given if isinstance(given, str) else jsonio.dumps_text(given))
+            self.blocks.end_call(key, cut=item.get("status") == "incomplete")
+
+    def _message(self, key: int, parts: list[wire.OutputPart]) -> None:
+        self._supply("text", key, "".join(part.get("text") or "" for part in parts))
+        offset = 0
+        for part in parts:
+            for annotation in part.get("annotations") or ():
+                if annotation.get("url"):
+                    self.blocks.cite(_citation(annotation, offset))
+                else:
+                    self.lose("a citation of a file")
+            offset += len(part.get("text") or "")
+        self._supply("refusal", key, "".join(part.get("refusal") or "" for part in parts))
+
+    def _reasoning(self, key: int, item: wire.Reasoning) -> None:
+        summary, content, blob = item.get("summary") or [], item.get("content") or [], item.get("encrypted_content")
+        self._supply("reasoning", key, "\n\n".join(part["text"] for part in (*content, *summary) if part["text"]))
+        state: Json = (
+            {"encrypted_content": blob, "summary": summary} if blob else {"content": content} if content else {}
+        )
+        self.blocks.seal(key, state, blob)
+
+    def _finish(self, response: wire.Reply) -> None:
+        self.blocks.reply.model = response.get("model") or self.blocks.reply.model
+        if usage := response.get("usage"):
+            given, made = usage.get("input_tokens_details") or {}, usage.get("output_tokens_details") or {}
+            self.blocks.reply.usage = Usage(
+                usage.get("input_tokens") or 0,
+                usage.get("output_tokens") or 0,
+                given.get("cached_tokens") or 0,
+                given.get("cache_write_tokens") or 0,
+                made.get("reasoning_tokens") or 0,
+            )
+        status = response.get("status")
+        if response.get("error") or status == "failed":
+            raise read_error(
+                {"error": response.get("error") or "The provider's response failed, and it gave no reason."}
+            )
+        if status in ("queued", "in_progress", "cancelled") and not self.blocks.watching:
+            raise Failure(502, f"The provider's response is not complete: it is {status}.")
+        output = response.get("output") or []
+        if len(output) > len(self._done):
+            for place, item in enumerate(output):
+                self._item(self._indexes.get(_id_of(item) or "", place), item)
+        if status != "incomplete":
+            self.blocks.finish("finished")
+        else:
+            reason = (response.get("incomplete_details") or {}).get("reason")
+            self.blocks.finish("filtered" if reason == "content_filter" else "limit")
+
+
+def _id_of(item: wire.OutputItem) -> str | None:
+    return str(item["raw"].get("id")) if item["type"] == "other" else item.get("id")
+
+
+def _citation(cited: wire.Annotation, offset: int) -> Citation:
+    url = cited.get("url") or ""
+    start, end = cited.get("start_index") or 0, cited.get("end_index") or 0
+    return Citation(url, cited.get("title") or url, offset + start, offset + end)

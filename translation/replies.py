@@ -1,0 +1,179 @@
+"""A reply's way to the client: bytes in, bytes out, whichever of the two sides streams."""
+
+from crosswire.protocol import CHAT, Json, WireError, jsonio, sse
+from crosswire.translation.blocks import Blocks
+from crosswire.translation.codec import Codec, Relay
+from crosswire.translation.events import Progress, Reply, StreamWriter
+from crosswire.translation.failure import Failure, broken_reply, read_error_body
+from crosswire.translation.job import Job
+from crosswire.translation.rules import compaction, kept
+
+MAX_WHOLE_BYTES = 64 << 20
+MAX_STREAM_BYTES = 256 << 20  # Framing makes a stream many times the size of what it says.
+
+_BEFORE_BODY = b"\xef\xbb\xbf \t\r\n"  # A byte order mark, or the blank lines with which providers stall.
+
+
+class ReplyTranslator:
+    """Whatever a method returns must reach the client.
+
+    A failure is only recorded, since the caller may yet try another provider. `fail` puts it in the stream.
+    """
+
+    def __init__(
+        self, job: Job, client: Codec, provider: Codec, progress: Progress, *, stream: bool, relay: bool
+    ) -> None:
+        self._job, self._client, self._provider = job, client, provider
+        self._progress, self._stream, self._may_relay = progress, stream, relay
+        self.reply = Reply(job.context.seed, job.context.now, job.payload.get("model", ""), job.payload)
+        self.failure: Failure | None = None
+        self.heard = False  # The provider has sent an event.
+        self.has_content = False  # The client has had some, so there is no going back.
+        self._parser = sse.Parser()
+        self._body: list[bytes] | None = None  # Of a provider that answers whole.
+        self._size = 0
+        self._connect(relay=relay and stream)
+
+    def _connect(self, *, relay: bool) -> None:
+        job, reply, progress = self._job, self.reply, self._progress
+        self._relay: Relay | None = self._client.relay(reply, progress, job) if relay else None
+        self._writer = self._relay or (self._client.stream_writer if self._stream else StreamWriter)(reply, progress)
+        # A summary is not shown as it is written.
+        self.blocks = Blocks(reply, StreamWriter(reply, progress) if job.compact else self._writer, job, watching=relay)
+        self._reader = self._provider.reply_reader(self.blocks)
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.reply.ending or self.failure)
+
+    @property
+    def is_relayed(self) -> bool:
+        return self._relay is not None
+
+    def feed(self, chunk: bytes) -> bytes:
+        if self.reply.ending or self.failure:
+            return b""
+        if not self._size:
+            if not (chunk := chunk.lstrip(_BEFORE_BODY)):
+                return b""
+            if chunk.startswith((b"{", b"[", b"<")):
+                self._body = []
+                self._connect(relay=self._may_relay and not self._stream)
+        self._size += len(chunk)
+        try:
+            if self._size > (limit := MAX_STREAM_BYTES if self._body is None else MAX_WHOLE_BYTES):
+                raise WireError(f"it is larger than {limit >> 20} MiB")
+            if self._body is not None:
+                self._body.append(chunk)
+            else:
+                self._frames(self._parser.feed(chunk))
+        except (Failure, WireError) as error:
+            self._record(error)
+        return self._content()
+
+    def end(self) -> bytes:
+        """The provider's reply ended cleanly. For a client that does not stream, this gives its whole body."""
+        whole = b""
+        try:
+            if self.is_over:
+                pass
+            elif self._body is not None:
+                whole = self._whole(b"".join(self._body))
+            else:
+                self._frames([self._parser.end()])
+                self._close(said_done=False)
+        except jsonio.UnfinishedJson:
+            self._record(WireError("it ended early"))
+        except (Failure, WireError) as error:
+            self._record(error)
+        if self._stream:
+            return self._content()
+        return b"" if self.failure else whole or jsonio.dumps(self.response())
+
+    def keep_alive(self) -> bytes:
+        self._writer.keep_alive()
+        return self._take()
+
+    def fail(self, failure: Failure) -> bytes:
+        self._writer.fail(failure)
+        return self._take()
+
+    def response(self) -> Json:
+        """The finished reply, as the client has it."""
+        if self._relay and self._relay.final:
+            return self._relay.final
+        response = self._client.write_reply(self.reply)
+        return response | {"id": self._progress.id} if self._progress.id else response
+
+    def kept(self) -> dict[str, str]:
+        """What to give back as `Context.recalled` on later turns."""
+        return kept.keep(self.reply, self._job) if self._job.client == CHAT else {}
+
+    def read_error(self, body: bytes, status: int) -> Failure:
+        """For a reply whose HTTP status says that it is an error."""
+        return self._record(read_error_body(body, status))
+
+    def _frames(self, frames: list[bytes]) -> None:
+        reply, read, relay = self.reply, self._reader.event, self._relay
+        for frame in frames:
+            data = sse.data_of(frame)
+            if len(data) < 12:
+                if not (data := data.strip()):
+                    continue
+                if data == b"[DONE]":
+                    return self._close(said_done=True)
+            event = jsonio.loads(data)
+            if type(event) is not dict:
+                raise read_error_body(data, 200)
+            self.heard = True
+            read(event)
+            if relay:
+                relay.forward(event, frame.lstrip(b"\n") + b"\n\n")
+            if reply.ending:
+                return self._conclude()
+        return None
+
+    def _close(self, *, said_done: bool) -> None:
+        if self.reply.ending:
+            return
+        self._reader.end(said_done=said_done)
+        if not self.reply.ending:
+            raise WireError("it ended early" if self.heard else "it holds neither JSON nor events")
+        self._conclude()
+
+    def _whole(self, body: bytes) -> bytes:
+        payload = jsonio.loads(body) if body.startswith(b"{") else None
+        if not isinstance(payload, dict):
+            raise read_error_body(body, 200)
+        self._reader.whole(payload)
+        self._conclude()
+        return self._relay.whole(payload, body) if self._relay else b""
+
+    def _conclude(self) -> None:
+        if self._job.compact:
+            block = compaction.summary_block(self.reply)
+            self.reply.blocks = [block]
+            self._writer.open(block)
+            self._writer.close(block)
+            self._writer.finish()
+
+    def _record(self, error: Failure | WireError) -> Failure:
+        self.failure = error if isinstance(error, Failure) else broken_reply(error)
+        self.reply.ending = None
+        if self._job.compact:
+            self.reply.blocks = []
+        if self._job.client != self._job.provider:
+            self.failure.original = None
+        return self.failure
+
+    def _content(self) -> bytes:
+        if not self._writer.frames:
+            return b""
+        self.has_content = True
+        return self._take()
+
+    def _take(self) -> bytes:
+        frames = self._writer.frames
+        data = b"".join(frames)
+        frames.clear()
+        return data

@@ -1,0 +1,65 @@
+"""Prompt caching with no set-up: breakpoints for Anthropic, a stable key for OpenAI."""
+
+from typing import Any
+
+from crosswire.protocol import Json, jsonio
+from crosswire.protocol import anthropic_messages as anthropic
+from crosswire.translation.job import Job
+from crosswire.translation.rules import ids
+
+_MAX_BREAKPOINTS = 4
+_UNMARKABLE = ("thinking", "redacted_thinking")
+
+
+def add_breakpoints(body: Json, job: Job) -> None:
+    """For an Anthropic request that was built here. The client's own markers come first."""
+    fixed = [*body.get("tools", ()), *body.get("system", ())]
+    turns = [message["content"] for message in body["messages"]]
+    marked = [block for blocks in (fixed, *turns) for block in blocks if "cache_control" in block]
+    room = _MAX_BREAKPOINTS - (job.client == job.provider and bool(job.payload.get("cache_control")))
+    while len(marked) > room:
+        del marked.pop(1)["cache_control"]
+        job.losses.add("cache_control", f"Anthropic takes {_MAX_BREAKPOINTS} cache markers at most")
+    if not job.target.prompt_caching or room < _MAX_BREAKPOINTS:
+        return
+    places = [turns[-1][-1]]
+    if not marked:
+        # The previous request ended before the last assistant turn, which may be beyond Anthropic's look-back.
+        roles = [message["role"] for message in body["messages"]]
+        previous = next((place for place in range(len(roles) - 1, 0, -1) if roles[place] == "assistant"), 0)
+        places += fixed[-1:] + (turns[previous - 1][-1:] if previous else [])
+    for block in places[: room - len(marked)]:
+        if block.get("type") not in _UNMARKABLE:
+            block.setdefault("cache_control", {"type": "ephemeral"})
+
+
+def add_cache_key(body: Json, client_key: str | None, job: Job) -> None:
+    if job.target.prompt_caching:
+        body["prompt_cache_key"] = client_key or conversation_key(job.payload)
+    elif client_key:
+        job.losses.add("prompt_cache_key", "this provider takes no cache key")
+
+
+def key_from_user_id(request: anthropic.Request, body: Json, job: Job) -> None:
+    """Claude Code's user id names its session, and is too long to be OpenAI's `user`."""
+    if (request.pop("metadata", None) or {}).get("user_id"):
+        job.losses.add("metadata.user_id", "it is not sent; at most its digest is, as the cache key")
+    add_cache_key(body, None, job)
+
+
+def conversation_key(payload: Json) -> str:
+    """The same on every turn: from the client's session if it names one, else from how the conversation opens."""
+    metadata = payload.get("metadata")
+    session = payload.get("prompt_cache_key") or (isinstance(metadata, dict) and metadata.get("user_id"))
+    items = payload.get("messages") or payload.get("input")
+    if not session and isinstance(items, list):
+        users = (item for item in items if isinstance(item, dict) and item.get("role") == "user")
+        session = _words(next(users, {}).get("content"))
+    return ids.digest(jsonio.dumps_text(session or _words(items)), 32)
+
+
+def _words(content: Any) -> list[Any]:
+    """Clients flip content between a string and a list as their cache markers move."""
+    if isinstance(content, list):
+        return [part.get("text") for part in content if isinstance(part, dict)]
+    return [content]

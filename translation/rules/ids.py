@@ -1,0 +1,68 @@
+"""Tool call ids: unique for the client, acceptable to the provider, and the provider's own again on the way back."""
+
+import re
+from hashlib import sha256
+
+from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES
+from crosswire.translation.conversation import Call, Result, Turn
+from crosswire.translation.job import Job
+
+MARK = "xw"  # In every id that is minted here, so that it can be told from a vendor's.
+
+_PLAIN = re.compile(r"[A-Za-z0-9_-]{16,64}")
+_COUNTER = re.compile(r"[_-]\d{1,4}$")
+_MINTED = re.compile(rf"{MARK}([0-9a-f]{{3}})[0-9a-f]{{10}}_((?:[A-Za-z0-9_]|-[0-9a-f]{{2}})+)")
+_ACCEPTED = {
+    ANTHROPIC: re.compile(r"[A-Za-z0-9_-]+"),
+    CHAT: re.compile(r".{1,40}"),
+    RESPONSES: re.compile(r".{1,64}"),
+}
+_NINE = re.compile(r"[A-Za-z0-9]{9}")
+
+
+def digest(text: str, length: int) -> str:
+    return sha256(text.encode()).hexdigest()[:length]
+
+
+def is_distinctive(call_id: str) -> bool:
+    """Unlike `call_0` or `functions.read:0`, it will not come again, and every protocol takes its characters."""
+    return bool(_PLAIN.fullmatch(call_id)) and not _COUNTER.search(call_id)
+
+
+def for_client(native: str, job: Job) -> str:
+    limit = 40 if job.client == CHAT else 64
+    call_id = native
+    if not is_distinctive(native) or len(native) > limit or native in job.call_ids:
+        call_id = MARK + digest(job.target.issuer, 3) + digest(f"{job.context.seed}{len(job.call_ids)}", 10)
+        spelled = re.sub(r"[^A-Za-z0-9_]", lambda match: f"-{ord(match[0]):02x}", native)
+        if native and native.isascii() and len(call_id) + len(spelled) < limit:
+            call_id += f"_{spelled}"
+    job.call_ids.add(call_id)
+    return call_id
+
+
+def fit_to_provider(turns: list[Turn], job: Job) -> None:
+    """Takes a repaired history, where results follow their calls in order. An id depends on earlier ones only."""
+    accepted = (_NINE if job.target.call_ids == "nine_alphanumerics" else _ACCEPTED[job.provider]).fullmatch
+    issuer = digest(job.target.issuer, 3)
+    used: set[str] = set()
+    unanswered: dict[str, None] = {}
+    for turn in turns:
+        answers = iter(unanswered)
+        unanswered = {}
+        for part in turn.parts:
+            if type(part) is Result:
+                part.call_id = next(answers)
+            elif type(part) is Call:
+                job.call_ids.add(part.id)
+                minted = _MINTED.fullmatch(part.id)
+                if minted and minted[1] == issuer:
+                    native = re.sub(r"-(..)", lambda match: chr(int(match[1], 16)), minted[2])
+                    # A provider that repeats its ids from turn to turn expects to see them so. Anthropic never does.
+                    if native not in (used if job.provider == ANTHROPIC else unanswered):
+                        part.id = native
+                        used.discard(native)
+                while part.id in used or not accepted(part.id):
+                    part.id = digest(f"{part.id} {len(used)}", 9)
+                used.add(part.id)
+                unanswered[part.id] = None
