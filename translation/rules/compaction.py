@@ -1,5 +1,6 @@
 """Codex asks the server to compact its history. Here the provider writes a summary, which travels in an envelope."""
 
+from crosswire.protocol import Json
 from crosswire.translation import envelope
 from crosswire.translation.conversation import Conversation, Text, Turn
 from crosswire.translation.events import Block, Reply
@@ -40,3 +41,28 @@ def expand(blob: str | None, path: str) -> str:
 
 def introduce(summary: str) -> str:
     return f"The earlier part of this conversation was replaced by this summary:\n\n{summary}"
+
+
+def with_trigger(payload: Json) -> Json:
+    """A request to `/responses/compact`, as the ordinary request that asks for the same."""
+    return payload | {"input": [*_items(payload), {"type": "compaction_trigger"}], "stream": False}
+
+
+def as_resource(response: Json, payload: Json) -> Json:
+    """The reply of `/responses/compact`: the user's messages, then the one compaction item."""
+    said = [
+        item for item in _items(payload) if item.get("role") in ("user", "developer", "system") and "content" in item
+    ]
+    messages = [
+        {"id": f"msg_{response['id'].removeprefix('resp_')}u{place}", "type": "message", "status": "completed"}
+        | item
+        | {"content": [{"type": "input_text", "text": text}] if isinstance(text := item["content"], str) else text}
+        for place, item in enumerate(said)
+    ]
+    shared = {name: response[name] for name in ("id", "created_at", "usage")}
+    return shared | {"object": "response.compaction", "output": messages + response["output"]}
+
+
+def _items(payload: Json) -> list[Json]:
+    items = payload.get("input") or []
+    return items if isinstance(items, list) else [{"role": "user", "content": items}]

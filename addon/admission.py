@@ -1,0 +1,60 @@
+"""Decides from its head alone whether a request is served here, passed on untouched, or answered at once."""
+
+from typing import Literal
+
+from crosswire.addon import access, credentials, ingress
+from crosswire.addon.config import Config
+from crosswire.addon.ports import Answer, Incoming
+from crosswire.translation import Failure
+
+type Verdict = Literal["serve", "pass"] | Answer
+
+OWN_PAGES = ("/healthz", "/metrics")
+_PROBES = ("/api/hello", "/v1/oauth/hello")  # Claude Code will not start unless these answer.
+_PROBED_HOSTS = ("platform.claude.com",)  # It holds logins, so it is decrypted only to be answered offline.
+_HOLDS_CONVERSATION = ("/alpha/search",)
+
+
+def admit(request: Incoming, config: Config) -> Verdict:
+    """Raises `Failure` for a refusal. For CONNECT, to serve is to decrypt."""
+    access.check_machine(request, config)
+    if not request.is_own_address and not config.decrypts(request.host, request.port):
+        if not config.offline:
+            return "pass"
+        if request.host not in _PROBED_HOSTS:
+            raise Failure(403, f"Crosswire is offline, and {request.host} is not one of its providers.")
+    if request.method == "CONNECT":
+        return "serve"
+    if request.path.endswith("/responses") and request.named.get(b"upgrade", b"").lower() == b"websocket":
+        # Codex falls back to POST at once on this status, and only on this one.
+        raise Failure(426, "Crosswire serves Responses over HTTP, not WebSocket. Use POST.")
+    call = ingress.recognise(request.method, request.path)
+    if call and call.action == "models" and config.sends_to("") and may_pass(request, config):
+        return "pass"  # The vendor's own list is the true one.
+    if call or request.is_own_address:
+        access.check_not_a_web_page(request, config)
+    if call or (request.is_own_address and request.path in OWN_PAGES):
+        length = request.named.get(b"content-length", b"")
+        if length.isdigit() and int(length) > ingress.MAX_REQUEST_BYTES:
+            raise Failure(413, ingress.TOO_LARGE)
+        return "serve"
+    return _side_request(request, config)
+
+
+def may_pass(request: Incoming, config: Config) -> bool:
+    return not (request.is_own_address or config.offline or credentials.has_only_placeholder(request))
+
+
+def _side_request(request: Incoming, config: Config) -> Verdict:
+    private = request.path.endswith(_HOLDS_CONVERSATION) and not config.sends_to(request.host)
+    if may_pass(request, config) and not private:
+        return "pass"
+    if request.path.endswith(_PROBES):
+        return Answer.json({})
+    if request.is_own_address:
+        hint = "It serves POST /v1/responses, /v1/chat/completions and /v1/messages."
+    elif config.offline:
+        hint = "It is offline."
+    else:
+        hint = "No route leads to this vendor." if private else "It has only a placeholder for a key."
+    raise Failure(404, f"Crosswire does not answer or pass on {request.method} {request.path[:200]}. {hint}")

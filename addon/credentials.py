@@ -1,0 +1,57 @@
+"""Keeps keys out of sight: the client's out of flows, the providers' out of errors."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from crosswire.addon.ports import Incoming
+from crosswire.addon.provider.transport import Header
+
+PLACEHOLDER = b"crosswire-placeholder"
+HIDDEN = b"[hidden]"
+
+_SECRET_HEADER = re.compile(rb"(?i).*(authorization|api-?key|-token|secret|cookie)")
+_SECRET_PARAMETER = re.compile(rb"(?i)([?&](?:key|api[-_]?key|(?:access_)?token)=)[^&]*")
+_MASKED_KEY = re.compile(rb"(?<![\w\\*-])[\w-]{0,40}\*{4,}[\w-]{0,40}")  # Providers quote the ends of a bad key.
+_SHORTEST_SECRET = 6  # Local servers take any word as a key, and hiding it everywhere would garble messages.
+
+
+def api_key(request: Incoming) -> bytes:
+    named = request.named
+    bearer = named.get(b"authorization", b"").rpartition(b" ")[2]
+    return named.get(b"x-api-key") or named.get(b"api-key") or bearer
+
+
+def has_only_placeholder(request: Incoming) -> bool:
+    values = [value for name, value in request.headers if _SECRET_HEADER.fullmatch(name) and name.lower() != b"cookie"]
+    return bool(values) and all(value.endswith(PLACEHOLDER) for value in values)
+
+
+def hide_headers(headers: Iterable[Header]) -> tuple[Header, ...]:
+    return tuple([(name, HIDDEN if _SECRET_HEADER.fullmatch(name) else value) for name, value in headers])
+
+
+def restore_headers(shown: Iterable[Header], real: Sequence[Header]) -> list[Header]:
+    """Whatever another addon or the user has changed in the meantime stays changed."""
+    left = list(real)
+    restored = []
+    for header in shown:
+        if header[1] == HIDDEN and (match := next((each for each in left if each[0] == header[0]), None)):
+            left.remove(header := match)
+        restored.append(header)
+    return restored
+
+
+def hide_query(target: bytes) -> bytes:
+    return _SECRET_PARAMETER.sub(rb"\1hidden", target) if b"=" in target else target
+
+
+def scrub(data: bytes, secrets: Iterable[str]) -> bytes:
+    for secret in secrets:
+        if len(secret) >= _SHORTEST_SECRET:
+            data = data.replace(secret.encode(), HIDDEN)
+    return data
+
+
+def scrub_error(data: bytes, secrets: Iterable[str]) -> bytes:
+    data = scrub(data, secrets)
+    return _MASKED_KEY.sub(HIDDEN, data) if b"****" in data else data

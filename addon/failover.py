@@ -1,0 +1,141 @@
+"""Which provider and key to try, in what order, and what to report when all have failed."""
+
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple
+
+from crosswire.addon.routing import Destination, Plan
+from crosswire.protocol import Json
+from crosswire.translation import Failure
+from crosswire.translation.failure import OVERFLOW
+from crosswire.translation.rules.caching import conversation_key
+
+COOL_DOWN_SECONDS = 10.0
+LONGEST_COOL_DOWN_SECONDS = 3600.0
+_REMEMBERED = 10_000
+_BAD_KEY = (401, 402, 403)
+
+
+class Candidate(NamedTuple):
+    destination: Destination
+    key: str | None
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        provider = self.destination.provider
+        return provider.name, provider.base_url, self.destination.model
+
+
+class Balancer:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._cooling: dict[Hashable, float] = {}
+        self._homes: dict[Hashable, Hashable] = {}
+
+    def candidates(self, plan: Plan, payload: Json) -> "Itinerary":
+        destinations = plan.destinations
+        if len(destinations) == 1 and len(keys := destinations[0].provider.api_keys) <= 1:
+            return Itinerary(self, [Candidate(destinations[0], keys[0] if keys else None)], None)
+        key = conversation_key(payload)
+        found: list[Candidate] = []
+        for destination in destinations:
+            # Conversations spread over the keys, and each starts at the same one every time, after a restart too.
+            choices = destination.provider.api_keys or (None,)
+            first = int(key, 16) % len(choices)
+            found += [Candidate(destination, choice) for choice in choices[first:] + choices[:first]]
+        conversation = plan.route, key
+        # Caches and encrypted reasoning hold only where the earlier turns went. A first turn has neither.
+        home = self._homes.get(conversation) if _has_history(payload) else None
+        found.sort(key=lambda each: (self._cooling_for(each), (each.place, each.key) != home))
+        return Itinerary(self, found, conversation)
+
+    def cool(self, what: Hashable, seconds: float | None) -> None:
+        wait = COOL_DOWN_SECONDS if seconds is None else min(seconds, LONGEST_COOL_DOWN_SECONDS)
+        _put(self._cooling, what, self._clock() + wait)
+
+    def settle(self, conversation: Hashable, candidate: Candidate) -> None:
+        _put(self._homes, conversation, (candidate.place, candidate.key))
+        self._cooling.pop(candidate.place, None)
+
+    def _cooling_for(self, candidate: Candidate) -> float:
+        until = max(self._cooling.get(what, 0) for what in (candidate.place, (candidate.place, candidate.key)))
+        return max(until - self._clock(), 0)
+
+
+class Itinerary:
+    """One request's way through its candidates. Those that are cooling down come last, but are still tried."""
+
+    def __init__(self, balancer: Balancer, candidates: list[Candidate], conversation: Hashable) -> None:
+        self._balancer, self._left, self._conversation = balancer, candidates, conversation
+
+    def __iter__(self) -> Iterator[Candidate]:
+        while self._left:
+            yield self._left.pop(0)
+
+    def succeeded(self, candidate: Candidate) -> None:
+        if self._conversation:
+            self._balancer.settle(self._conversation, candidate)
+
+    def failed(self, candidate: Candidate, failure: Failure) -> None:
+        status, place = failure.status, candidate.place
+        if status == 429 or status in _BAD_KEY:
+            self._balancer.cool((place, candidate.key), failure.retry_after)
+            # A refused key is a mistake to report, unless the same provider has another.
+            if status != 429 and not any(each.place == place for each in self._left):
+                self._left.clear()
+        elif status >= 500 or status == 408:
+            self._balancer.cool(place, failure.retry_after)
+            self.skip(candidate)
+        else:
+            self._left.clear()  # The request itself is at fault.
+
+    def skip(self, candidate: Candidate) -> None:
+        self._left = [each for each in self._left if each.place != candidate.place]
+
+
+def most_useful(failures: Sequence[tuple[str, Failure]]) -> Failure:
+    """What the client can act on comes first: overflow, then a wait, then a provider's own words."""
+
+    def rank(failure: Failure) -> tuple[bool, ...]:
+        return (
+            failure.code != OVERFLOW,
+            failure.status not in (400, 422),
+            failure.status != 429,
+            failure.status in (502, 504),
+        )
+
+    best = min((failure for _, failure in failures), key=rank)
+    if others := [f"{name}: {failure.message[:200]}" for name, failure in failures if failure is not best]:
+        return replace(best, message=f"{best.message} (Also tried {'; '.join(others)})")
+    return best
+
+
+def retry_after(headers: dict[bytes, bytes]) -> float | None:
+    for name, seconds_each in ((b"retry-after-ms", 0.001), (b"retry-after", 1)):
+        value = headers.get(name, b"").decode("latin-1").strip()
+        try:
+            is_number = value.replace(".", "", 1).isdecimal()
+            seconds = (
+                float(value) * seconds_each if is_number else parsedate_to_datetime(value).timestamp() - time.time()
+            )
+        except ValueError:
+            continue
+        return min(max(seconds, 0), 7 * 86_400)
+    return None
+
+
+def _has_history(payload: Json) -> bool:
+    items = payload.get("messages") or payload.get("input")
+    return bool(payload.get("previous_response_id")) or (
+        isinstance(items, list)
+        and any(isinstance(item, dict) and item.get("role") not in ("user", "system", "developer") for item in items)
+    )
+
+
+def _put[T](bounded: dict[Hashable, T], key: Hashable, value: T) -> None:
+    bounded.pop(key, None)
+    bounded[key] = value
+    if len(bounded) > _REMEMBERED:
+        del bounded[next(iter(bounded))]

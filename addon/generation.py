@@ -1,0 +1,179 @@
+"""One request for a model's reply: route, translate, send, mend or fail over, store, answer."""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+
+from crosswire.addon import access, credentials, failover, ingress, routing
+from crosswire.addon.attempt import Attempt, Downstream, internal_failure
+from crosswire.addon.failover import Candidate
+from crosswire.addon.ports import Answer, Client, Incoming
+from crosswire.addon.provider import demo, transport
+from crosswire.addon.provider.prepare import prepare
+from crosswire.addon.provider.transport import Header
+from crosswire.addon.routing import Destination
+from crosswire.addon.services import Services, error_answer
+from crosswire.addon.transcript import Leg, Transcript
+from crosswire.protocol import CHAT, RESPONSES, Json, Protocol, jsonio
+from crosswire.translation import Exchange, Failure, Target, new_context
+from crosswire.translation.replies import ReplyTranslator
+from crosswire.translation.rules import compaction, kept
+
+_MOST_MENDS = 4  # Each is for a different cause, and providers name one at a time.
+
+
+class Generation:
+    def __init__(self, services: Services, request: Incoming, call: ingress.Call, transcript: Transcript) -> None:
+        self._services, self._config, self._request, self._call = services, services.config, request, call
+        self._protocol: Protocol = transcript.protocol
+        self._transcript = transcript
+        self._context = new_context()  # One seed for all attempts, so that the reply keeps its id.
+        self._payload: Json = {}
+        self._reply: ReplyTranslator | None = None
+        self._headers: list[Header] = []
+
+    async def run(self, client: Client) -> None:
+        transcript = self._transcript
+        downstream = Downstream(client, False, asyncio.get_running_loop().time())
+        try:
+            last = await self._generate(downstream)
+        except Exception as error:
+            failure = transcript.failure = error if isinstance(error, Failure) else internal_failure(error)
+            if not (downstream.begun and self._reply):
+                transcript.status = failure.status
+                return await client.answer(
+                    error_answer(self._protocol, failure, self._config, self._headers), transcript
+                )
+            last = credentials.scrub_error(self._reply.fail(failure), self._config.secrets)
+        if not downstream.wants_stream:
+            return await client.answer(Answer(200, last, self._headers), transcript)
+        await downstream.send(last, self._headers)
+        return await client.end(transcript)
+
+    async def _generate(self, downstream: Downstream) -> bytes:
+        """Gives the reply's last bytes, or all of it for a client that does not stream."""
+        payload = self._payload = ingress.read_payload(self._request)
+        self._transcript.model = payload["model"][: routing.MAX_MODEL_LENGTH]
+        downstream.wants_stream = payload.get("stream") is True and self._call.action == "generate"
+        plan = routing.plan(
+            self._config, payload["model"], self._protocol, ingress.addressed_base(self._request, self._call)
+        )
+        self._transcript.route = plan.route
+        if self._protocol == CHAT and (call_ids := kept.call_ids_in(payload)):
+            self._context = replace(self._context, recalled=await self._services.recall(self._scope(), call_ids))
+        itinerary = self._services.balancer.candidates(plan, payload)
+        failures: list[tuple[str, Failure]] = []
+        for candidate in itinerary:
+            destination = candidate.destination
+            try:
+                attempt, failure = await self._try(candidate, downstream)
+            except Failure as refusal:
+                if destination is plan.destinations[0]:
+                    raise
+                failures.append((destination.provider.name, replace(refusal, status=502, code=None)))
+                itinerary.skip(candidate)
+                continue
+            assert self._reply
+            self._headers = attempt.headers
+            if not failure:
+                itinerary.succeeded(candidate)
+                return await self._finish(self._reply, destination, attempt.unsent)
+            itinerary.failed(candidate, failure)
+            if self._reply.has_content:
+                await downstream.send(attempt.unsent, self._headers)
+                raise failure
+            failures.append((destination.provider.name, failure))
+        if len(failures) > 1:
+            self._headers = []  # They would be the last provider's, whichever error is given.
+        raise failover.most_useful(failures)
+
+    async def _try(self, candidate: Candidate, downstream: Downstream) -> tuple[Attempt, Failure | None]:
+        """Raises `Failure` if the request cannot be sent there at all."""
+        destination, services, transcript = candidate.destination, self._services, self._transcript
+        provider = destination.provider
+        if provider.missing_variable:
+            raise missing_key(destination)
+        mended: list[str] = []
+        while True:
+            profile = services.mends.profile(destination)
+            compacts_itself = self._call.action == "compact" and self._holds_state(destination, profile.target)
+            payload = await self._payload_for(destination, profile.target, compacts_itself)
+            exchange = Exchange(
+                self._protocol, provider.protocol, payload, replace(self._context, target=profile.target)
+            )
+            body = prepare(exchange.request, destination, profile, exchange.losses)
+            if compacts_itself:
+                body = without_controls(body, self._payload)
+            for reason in mended:
+                exchange.losses.add("request", reason)
+            transcript.losses = exchange.losses
+            leg = Leg(provider.name, provider.base_url, provider.protocol, destination.model, body)
+            leg.reply = [] if services.keeps_flows() else None
+            transcript.legs.append(leg)
+            reply = self._reply = exchange.reply(stream=downstream.wants_stream, progress=downstream.progress)
+            reply.reply.request = self._payload
+            endpoint = transport.endpoint(provider, "compact" if compacts_itself else "generate")
+            if destination.kind == "original" and self._request.query:
+                endpoint = endpoint._replace(path=f"{endpoint.path}?{self._request.query}")
+            headers = transport.request_headers(destination, candidate.key, self._protocol, self._request.headers)
+            allowed = partial(
+                transport.reply_headers,
+                same_protocol=not destination.translated,
+                original=destination.kind == "original",
+            )
+            attempt = Attempt(leg, reply, downstream, provider.timeouts, allowed)
+            send = demo.send if destination.kind == "demo" else services.send
+            try:
+                failure = await attempt.run(partial(send, endpoint, headers, body))
+            finally:
+                transcript.usage = reply.reply.usage
+            if not failure or reply.has_content or len(mended) == _MOST_MENDS:
+                return attempt, failure
+            if not (cause := services.mends.learn(destination, failure, body)):
+                return attempt, failure
+            mended.append(cause)
+
+    async def _payload_for(self, destination: Destination, target: Target, compacts_itself: bool) -> Json:
+        if self._protocol != RESPONSES:
+            return self._payload
+        issuer = target.issuer if self._holds_state(destination, target) else None
+        payload = await self._services.state.expand(self._scope(), self._payload, issuer)
+        return compaction.with_trigger(payload) if self._call.action == "compact" and not compacts_itself else payload
+
+    async def _finish(self, reply: ReplyTranslator, destination: Destination, last: bytes) -> bytes:
+        """State is stored before the client sees the end, since its next request may need it at once."""
+        if self._call.action == "compact":
+            return last if reply.is_relayed else jsonio.dumps(compaction.as_resource(reply.response(), self._payload))
+        if self._protocol == CHAT and (signed := reply.kept()):
+            await self._services.stored(self._services.state.keep(self._scope(), signed))
+        elif self._protocol == RESPONSES and self._payload.get("store") is not False:
+            response, target = reply.response(), destination.profile.target
+            issuer = target.issuer if reply.is_relayed and self._holds_state(destination, target) else None
+            if response.get("status") not in ("queued", "in_progress"):
+                await self._services.stored(
+                    self._services.state.remember(self._scope(), self._payload, response, issuer)
+                )
+        return last
+
+    def _holds_state(self, destination: Destination, target: Target) -> bool:
+        return destination.provider.protocol == RESPONSES and target.full_dialect
+
+    def _scope(self) -> str:
+        return access.scope(self._request, self._config)
+
+
+def missing_key(destination: Destination) -> Failure:
+    """A 400, since clients retry a 401 or a 500 and then hide its message."""
+    provider = destination.provider
+    return Failure(
+        400,
+        f"The provider `{provider.name}` needs the environment variable {provider.missing_variable}: "
+        "set it where Crosswire runs, and start Crosswire again.",
+    )
+
+
+def without_controls(body: bytes, original: Json) -> bytes:
+    """A profile may add limits and other controls, which the side endpoints refuse."""
+    return jsonio.dumps(
+        {name: value for name, value in jsonio.loads(body).items() if name in original or name == "input"}
+    )
