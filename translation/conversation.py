@@ -106,4 +106,5 @@ class Conversation:
     lost_tools: dict[str, str] = field(default_factory=dict)  # The kind of each that cannot be offered, by path.
     choice: Literal["auto", "none", "required", "tool", "web_search"] | None = None
     chosen: Tool | None = None
+    allowed: list[str] | None = None  # The names of the tools that `choice` ranges over, if not all.
     parallel_calls: bool | None = None

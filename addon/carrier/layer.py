@@ -184,7 +184,7 @@ class GatewayStream(layers.HttpStream):
                 self.flow.response = http.Response.make(502, f"Cannot connect: {error}", {"connection": "close"})
             else:
                 self.child_layer = untouched
-        yield from super().handle_connect_finish()
+        yield from super().handle_connect_finish()  # type: ignore[no-untyped-call]
 
     def state_wait_for_response_headers(self, event: layers.ResponseHeaders) -> _Steps:
         event.response.stream = event.response.status_code != 101  # Not ours to hold back, nor to keep.

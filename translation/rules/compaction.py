@@ -21,7 +21,7 @@ UNREADABLE = (
 def ask_for_summary(conversation: Conversation) -> None:
     """The tools stay, since they lead the cached prefix."""
     conversation.turns.append(Turn("user", [Text(_REQUEST)]))
-    conversation.choice, conversation.chosen = "none", None
+    conversation.choice, conversation.chosen, conversation.allowed = "none", None, None
 
 
 def summary_block(reply: Reply) -> Block:

@@ -33,10 +33,6 @@ def arguments_text(call: Call) -> str:
     return call.source or jsonio.dumps_text(call.arguments)
 
 
-def allow_only(conversation: Conversation, names: set[str]) -> None:
-    conversation.tools = [tool for tool in conversation.tools if tool.name in names or tool.namespace in names]
-
-
 def offer(conversation: Conversation, job: Job) -> None:
     """Afterwards the conversation's tools, calls and choice are the provider's, and `job.tools` leads back."""
     names = _Names(128 if job.provider == ANTHROPIC else 64)
@@ -58,7 +54,26 @@ def offer(conversation: Conversation, job: Job) -> None:
         if (key := _key(chosen.namespace, chosen.name)) not in declared:
             raise refusal("tool_choice", "it names a tool that is not declared, or that this provider cannot run")
         chosen.name = names[key]
+    if conversation.allowed is not None:
+        _allow_only(conversation.allowed, conversation, job)
     _settle_hosted(conversation, job)
+
+
+def _allow_only(wanted: list[str], conversation: Conversation, job: Job) -> None:
+    """Only OpenAI can offer a tool and forbid it. Elsewhere the way to forbid one is not to offer it."""
+    allowed = [
+        tool for tool in conversation.tools if {job.tools[tool.name].name, job.tools[tool.name].namespace} & {*wanted}
+    ]
+    if not any(name.startswith("web_search") for name in wanted):
+        conversation.web_search = None
+    conversation.allowed = None
+    if allowed and job.target.full_dialect and job.provider != ANTHROPIC and not conversation.web_search:
+        conversation.allowed = [tool.name for tool in allowed]
+    elif len(allowed) == 1 and conversation.choice == "required" and not conversation.web_search:
+        conversation.choice, conversation.chosen = "tool", allowed[0]
+    elif len(allowed) < len(conversation.tools):
+        conversation.tools = allowed
+        job.losses.add("tool_choice", "this provider has no `allowed_tools`, so the other tools were not offered")
 
 
 def _settle_hosted(conversation: Conversation, job: Job) -> None:

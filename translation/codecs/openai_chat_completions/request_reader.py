@@ -36,7 +36,7 @@ def read(request: wire.Request, job: Job) -> Conversation:
         conversation.choice = "required" if choice == "any" else choice
     elif choice and choice["type"] == "allowed_tools":
         conversation.choice = choice["allowed_tools"]["mode"]
-        tools.allow_only(conversation, {_name(allowed) for allowed in choice["allowed_tools"]["tools"]})
+        conversation.allowed = [_name(allowed) for allowed in choice["allowed_tools"]["tools"]]
     elif choice:
         conversation.choice, conversation.chosen = "tool", Tool(_name(choice))
     return conversation

@@ -32,12 +32,7 @@ def write(conversation: Conversation, job: Job) -> Json:
     body: Json = {"messages": messages}
     if conversation.tools:
         body["tools"] = [_tool(tool) for tool in conversation.tools]
-        chosen = conversation.chosen
-        put(
-            body,
-            "tool_choice",
-            {"type": "function", "function": {"name": chosen.name}} if chosen else conversation.choice,
-        )
+        put(body, "tool_choice", _choice(conversation))
         put(body, "parallel_tool_calls", conversation.parallel_calls)
     return body
 
@@ -87,3 +82,12 @@ def _tool(tool: Tool) -> Json:
     function["parameters"] = tool.schema
     put(function, "strict", tool.strict or None)
     return {"type": "function", "function": function}
+
+
+def _choice(conversation: Conversation) -> Json | str | None:
+    if conversation.chosen:
+        return {"type": "function", "function": {"name": conversation.chosen.name}}
+    if conversation.allowed:
+        allowed = [{"type": "function", "function": {"name": name}} for name in conversation.allowed]
+        return {"type": "allowed_tools", "allowed_tools": {"mode": conversation.choice, "tools": allowed}}
+    return conversation.choice

@@ -53,10 +53,7 @@ def _choose(request: wire.Request, conversation: Conversation) -> None:
         conversation.choice = choice
     elif choice["type"] == "allowed_tools":
         conversation.choice = choice.get("mode", "auto")
-        allowed = {tool.get("name", tool["type"]) for tool in choice.get("tools", ())}
-        tools.allow_only(conversation, allowed)
-        if not any(name.startswith("web_search") for name in allowed):
-            conversation.web_search = None
+        conversation.allowed = [tool.get("name", tool["type"]) for tool in choice.get("tools", ())]
     elif choice["type"].startswith("web_search"):
         conversation.choice = "web_search"
     else:

@@ -108,6 +108,9 @@ def _web_search(search: WebSearch, job: Job) -> Json:
 def _choice(conversation: Conversation) -> Json | str | None:
     if conversation.chosen:
         return {"type": "function", "name": conversation.chosen.name}
+    if conversation.allowed:
+        allowed = [{"type": "function", "name": name} for name in conversation.allowed]
+        return {"type": "allowed_tools", "mode": conversation.choice, "tools": allowed}
     if conversation.choice == "web_search":
         return {"type": "allowed_tools", "mode": "required", "tools": [{"type": "web_search"}]}
     return conversation.choice
