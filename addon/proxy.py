@@ -12,7 +12,7 @@ from mitmproxy.proxy import mode_specs, server_hooks
 from mitmproxy.proxy.layer import NextLayer
 
 from crosswire.addon import access, inspection
-from crosswire.addon.carrier import connection, hooks, layer
+from crosswire.addon.carrier import connection, layer, shortcuts
 from crosswire.addon.carrier.outlet import Collector, response_for
 from crosswire.addon.carrier.pool import Pool
 from crosswire.addon.config import ConfigError, load_config
@@ -59,7 +59,7 @@ class Crosswire:
         logger.info("Crosswire routes by %s", path)
 
     def running(self) -> None:
-        hooks.remember_handlers(ctx.master.addons)
+        shortcuts.install(ctx.master.addons)
         gc.freeze()  # What is loaded by now lives for good, so the collector need not walk it.
         self._chores = asyncio.create_task(self._do_chores())
 

@@ -232,6 +232,8 @@ class GatewayStream(layers.HttpStream):
             if not outlet.is_complete:
                 await handler.handle_hook(layers.HttpErrorHook(self.flow))
         await handler.server_event(_Resume(self, steps))
+        if self.stream_id not in self.parent.streams:
+            del self.flow  # A stream is in reference cycles, and would hold the bodies until the collector came by.
 
     def _end(self) -> _Steps:
         self.server_state = self.state_done
