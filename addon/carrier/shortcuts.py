@@ -16,9 +16,9 @@ from mitmproxy.addonmanager import AddonManager, safecall
 
 def install(manager: AddonManager) -> None:
     manager.trigger_event = Dispatcher(manager).trigger_event  # type: ignore[method-assign]
-    http.Headers.get = get_header  # type: ignore[method-assign]
+    http.Headers.get = get_header  # type: ignore[method-assign, assignment]
     if __debug__:
-        http.MessageData.__post_init__ = check_types  # type: ignore[method-assign, assignment]
+        http.MessageData.__post_init__ = check_types  # type: ignore[method-assign]
 
 
 class Dispatcher:

@@ -1,0 +1,99 @@
+"""Seeded requests and replies, shaped like a coding agent's, in each protocol."""
+
+import base64
+import json
+import random
+from dataclasses import dataclass
+
+from tests.support.protocols import CHAT, MESSAGES
+from tests.support.replies import Answer, Call
+
+LAST_WORD = "FINISHED"
+
+_random = random.Random(7)
+_WORDS = "the a of to return self value import for in if not None def class test path error résumé 数据 ok".split()  # noqa: SIM905
+
+
+def prose(words):
+    return " ".join(_random.choices(_WORDS, k=words))
+
+
+def code(lines):
+    return "\n".join(f'{"    " * _random.randrange(4)}{prose(2)} = call("{prose(3)}")' for _ in range(lines))
+
+
+@dataclass(frozen=True)
+class Workload:
+    answer: Answer
+    turns: int = 0
+    images: int = 0
+    stream: bool = True
+    events: int = 0  # If set, the reply is paced at one event a read, and the cost is given for each.
+    action: str = "generate"
+
+
+_SHORT = Answer(f"{prose(40)} {LAST_WORD}")
+WORKLOADS = {
+    "small": Workload(_SHORT, stream=False),
+    "agent": Workload(_SHORT, turns=100),
+    "images": Workload(_SHORT, turns=4, images=8),
+    "text": Workload(Answer(f"{prose(600)} {LAST_WORD}"), events=600),
+    "reasoning": Workload(Answer(LAST_WORD, reasoning=prose(600), signature="c2lnbmVk"), events=600),
+    "arguments": Workload(Answer(calls=[Call("tool_0", {"text": f"{prose(600)} {LAST_WORD}"})]), events=600),
+    "count": Workload(_SHORT, turns=100, stream=False, action="count"),
+    "chain": Workload(_SHORT, stream=False, action="chain"),
+}
+
+
+def request(protocol, model, workload):
+    fields = {f"option_{n}": {"type": "string", "description": prose(15)} for n in range(6)}
+    schema = {"type": "object", "properties": fields}
+    tools = [{"name": f"tool_{n}", "description": prose(150)} for n in range(20 if workload.turns else 1)]
+    system, history = prose(2000 if workload.turns else 30), [{"role": "user", "content": prose(30)}]
+    for turn in range(workload.turns):
+        history += _round(protocol, f"call_{_random.getrandbits(96):024x}", f"tool_{turn % 20}")
+    if workload.images:
+        history.append({"role": "user", "content": [_image(protocol) for _ in range(workload.images)]})
+    body = {"model": model, "stream": workload.stream}
+    if protocol == MESSAGES:
+        specs = [tool | {"input_schema": schema} for tool in tools]
+        return body | {"max_tokens": 8000, "system": system, "messages": history, "tools": specs}
+    if protocol == CHAT:
+        specs = [{"type": "function", "function": tool | {"parameters": schema}} for tool in tools]
+        return body | {"messages": [{"role": "system", "content": system}, *history], "tools": specs}
+    specs = [tool | {"type": "function", "parameters": schema} for tool in tools]
+    return body | {"instructions": system, "input": history, "tools": specs, "store": False}
+
+
+def _round(protocol, call_id, name):
+    said, arguments, output = prose(25), {"option_0": prose(4), "option_1": code(3)}, code(_random.randrange(5, 120))
+    if protocol == MESSAGES:
+        use = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+        return [
+            {"role": "assistant", "content": [{"type": "text", "text": said}, use]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call_id, "content": output}]},
+        ]
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    if protocol == CHAT:
+        calls = [{"id": call_id, "type": "function", "function": function}]
+        return [
+            {"role": "assistant", "content": said, "tool_calls": calls},
+            {"role": "tool", "tool_call_id": call_id, "content": output},
+        ]
+    return [
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]},
+        {"type": "function_call", "call_id": call_id, **function},
+        {"type": "function_call_output", "call_id": call_id, "output": output},
+    ]
+
+
+def _image(protocol):
+    data = base64.b64encode(_random.randbytes(940_000)).decode()
+    if protocol == MESSAGES:
+        return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+    url = f"data:image/png;base64,{data}"
+    return (
+        {"type": "image_url", "image_url": {"url": url}}
+        if protocol == CHAT
+        else {"type": "input_image", "image_url": url}
+    )
