@@ -67,12 +67,16 @@ class ToolResult(Cacheable, total=False):
     is_error: bool | None
 
 
+class Caller(TypedDict):
+    type: str  # Any but `direct` comes with a `tool_id`, which is then the listed loss.
+
+
 class ToolUse(Cacheable, total=False):
     type: Required[Literal["tool_use"]]
     id: Required[str]
     name: Required[str]
     input: Required[Json]
-    caller: Json | None
+    caller: Caller | None
 
 
 class Thinking(TypedDict, total=False):
@@ -89,6 +93,7 @@ class RedactedThinking(TypedDict):
 class Compaction(Cacheable, total=False):
     type: Required[Literal["compaction"]]
     content: str | None
+    encrypted_content: str | None
 
 
 class CustomTool(Cacheable, total=False):

@@ -12,7 +12,6 @@ class Text(TypedDict, total=False):
     type: Required[Literal["input_text", "output_text", "text"]]
     text: Required[str]
     annotations: list[Any] | None
-    logprobs: list[Any] | None
 
 
 class Refusal(TypedDict):
@@ -115,8 +114,6 @@ class Message(Bookkeeping, total=False):
 
 class AgentMessage(Bookkeeping, total=False):
     type: Required[Literal["agent_message"]]
-    author: str | None
-    recipient: str | None
     content: Required[Parts]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from crosswire.protocol import Json, Protocol, jsonio
 from crosswire.translation.context import Context, Target
 from crosswire.translation.exchange import Exchange
+from crosswire.translation.failure import Failure
 
 
 def new_context(target: Target | None = None, recalled: Mapping[str, str] | None = None) -> Context:
@@ -15,6 +16,8 @@ def new_context(target: Target | None = None, recalled: Mapping[str, str] | None
 
 def translate_request(request_protocol: Protocol, provider_protocol: Protocol, payload: Json) -> Json:
     """The provider's request. Raises `Failure` for one that is malformed or cannot be carried."""
+    if payload is None:  # To an `Exchange` that would mean a reply with no request.
+        raise Failure(400, "the request must be a JSON object")
     return _exchange(request_protocol, provider_protocol, payload).request
 
 

@@ -8,6 +8,7 @@ from crosswire.translation.codec import Codec, Pair
 from crosswire.translation.job import Job
 from crosswire.translation.rules import compaction, history, ids, media, tools
 
+_NOT_CARRIED = "this field is not carried"
 # Fields that belong to a dialect which has been lowered away.
 _VENDOR_ONLY = {
     ANTHROPIC: ("context_management", "diagnostics", "safeguards"),
@@ -40,7 +41,7 @@ def translate(pair: Pair, job: Job) -> Json:
     pair.map_controls(request, body, job)
     for name, value in request.items():
         if value is not None and name not in pair.client.conversation_fields:
-            job.losses.add(name, f"{job.provider} has no such field")
+            job.losses.add(name, _NOT_CARRIED)
     return body
 
 
@@ -61,7 +62,7 @@ def _rewrite(payload: Json, client: Codec, provider: Codec, job: Job) -> tuple[J
     request: Any
     request, unknown = validate_request(client.request_model, payload)
     for path in unknown:
-        job.losses.add(path, "this field is not carried")
+        job.losses.add(path, _NOT_CARRIED)
     conversation = client.read_request(request, job)
     if job.compact:
         compaction.ask_for_summary(conversation)

@@ -35,6 +35,12 @@ def put(body: Json, name: str, value: Any) -> None:
         body[name] = value
 
 
+def update(request: Mapping[str, Any], name: str, changes: Mapping[str, Any]) -> None:
+    """A control that is set again in mid-conversation. The latest value wins, and a null changes nothing."""
+    given = {key: value for key, value in changes.items() if value is not None}
+    cast(Json, request)[name] = (request.get(name) or {}) | given
+
+
 def chat_limit(request: chat.Request) -> int | None:
     older = request.pop("max_tokens", None)
     return request.pop("max_completion_tokens", None) or older
@@ -58,9 +64,10 @@ def openai_to_anthropic(request: Mapping[str, Any], body: Json, limit: int | Non
     if body.get("temperature", 0) > 1:
         body["temperature"] = 1
         job.losses.add("temperature", "it was lowered to 1, the most that Anthropic takes")
-    hints: Json = {}
-    carry(request, hints, "user", "safety_identifier", "prompt_cache_key")  # Breakpoints do the key's work.
-    if user := hints.get("safety_identifier") or hints.get("user"):
+    left = cast(Json, request)
+    if job.target.prompt_caching:
+        left.pop("prompt_cache_key", None)  # Breakpoints do its work.
+    if user := left.pop("safety_identifier", None) or left.pop("user", None):
         body["metadata"] = {"user_id": user}
 
 

@@ -29,6 +29,10 @@ def is_distinctive(call_id: str) -> bool:
     return bool(_PLAIN.fullmatch(call_id)) and not _COUNTER.search(call_id)
 
 
+def is_accepted(call_id: str, job: Job) -> bool:
+    return bool((_NINE if job.target.call_ids == "nine_alphanumerics" else _ACCEPTED[job.provider]).fullmatch(call_id))
+
+
 def for_client(native: str, job: Job) -> str:
     limit = 40 if job.client == CHAT else 64
     call_id = native

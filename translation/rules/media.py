@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from crosswire.protocol import RESPONSES
+from crosswire.protocol import ANTHROPIC, RESPONSES
 from crosswire.translation.conversation import Media, Part, Result, Text, Turn
 from crosswire.translation.failure import refusal
 from crosswire.translation.job import Job
@@ -61,6 +61,11 @@ def _fitted(media: Media, job: Job) -> Text | Media:
         except ValueError:
             raise refusal(media.path, "the file is not UTF-8 text in base64") from None
     if job.target.images if media.is_image else job.target.documents:
+        if media.detail not in (None, "auto") and job.provider == ANTHROPIC:
+            job.losses.add(f"{media.path}.detail", "Anthropic has no such control")
+        elif media.detail == "original" and not job.target.full_dialect:
+            media.detail = "high"
+            job.losses.add(f"{media.path}.detail", "only OpenAI's own models take `original`, so `high` was sent")
         return media
     kind = "image" if media.is_image else "document"
     job.losses.add(media.path, f"this model takes no {kind}")

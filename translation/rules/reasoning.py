@@ -24,6 +24,8 @@ def ask_anthropic(body: Json, effort: str | None, summary: str | None, path: str
 def effort_for_openai(thinking: anthropic.ThinkingConfig | None, effort: str | None, job: Job) -> str | None:
     if thinking and thinking["type"] == "disabled":
         return "none"
+    if thinking and thinking["type"] not in ("enabled", "adaptive"):
+        job.losses.add("thinking.type", "OpenAI has no such way of thinking")
     budget = thinking.get("budget_tokens") if thinking else None
     if budget is None:
         return effort

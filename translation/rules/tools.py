@@ -39,7 +39,7 @@ def offer(conversation: Conversation, job: Job) -> None:
     chosen = conversation.chosen
     declared = {_key(tool.namespace, tool.name): tool for tool in conversation.tools}
     # A deferred tool joins at the end, once found, so that the list before it stays as it was.
-    shown = [key for key, tool in declared.items() if not tool.deferred]
+    shown = [_key(tool.namespace, tool.name) for tool in conversation.tools if not tool.deferred]
     shown += [_key(*key) for key in conversation.revealed]
     shown += [_key(chosen.namespace, chosen.name)] if chosen else []
     job.tools = {names[key]: declared[key] for key in shown if key in declared}

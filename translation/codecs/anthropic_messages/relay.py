@@ -9,7 +9,7 @@ from crosswire.translation.codec import Relay
 from crosswire.translation.conversation import Text
 from crosswire.translation.failure import Failure
 from crosswire.translation.job import Job
-from crosswire.translation.rules import history, media, reasoning
+from crosswire.translation.rules import history, ids, media, reasoning
 from crosswire.translation.rules.ids import MARK
 
 from .reply_writer import Writer
@@ -48,12 +48,18 @@ def _blocks_in(holders: list[Json]) -> Iterator[Json]:
 
 def prepare(payload: Json, job: Job) -> Json:
     messages: list[Json] = []
+    used: set[str] = set()
+    renamed: dict[str, str] = {}
     for place, message in enumerate(payload["messages"]):
         if message.get("role") == "assistant" and isinstance(content := message.get("content"), list):
             path = f"messages[{place}].content"
             if not (blocks := [kept for block in content for kept in _for_this_provider(block, path, job)]):
                 continue
+            if job.target.full_dialect:
+                renamed = _rename_calls(blocks, used, job)
             message = message | {"content": blocks}
+        elif renamed and isinstance(content := message.get("content"), list):
+            message = message | {"content": [_answering(block, renamed) for block in content]}
         messages.append(message)
     body = payload | {"messages": messages}
     if messages and messages[-1].get("role") == "assistant" and not job.target.prefill:
@@ -63,14 +69,35 @@ def prepare(payload: Json, job: Job) -> Json:
     return body
 
 
+def _rename_calls(blocks: list[Any], used: set[str], job: Job) -> dict[str, str]:
+    """A third party's ids were relayed as they came, and Anthropic refuses odd or repeated ones."""
+    renamed: dict[str, str] = {}
+    for place, block in enumerate(blocks):
+        if isinstance(block, dict) and block.get("type") == "tool_use" and isinstance(call_id := block.get("id"), str):
+            if call_id in used or not ids.is_accepted(call_id, job):
+                renamed[call_id] = ids.digest(f"{call_id} {len(used)}", 9)
+                blocks[place] = block | {"id": renamed[call_id]}
+            used.add(blocks[place]["id"])
+    return renamed
+
+
+def _answering(block: Any, renamed: dict[str, str]) -> Any:
+    call_id = renamed.get(str(block.get("tool_use_id"))) if isinstance(block, dict) else None
+    return block | {"tool_use_id": call_id} if call_id else block
+
+
 def _without_billing(system: Any) -> Any:
     if isinstance(system, str):
         return without_billing([Text(system)])[0].text
     if not isinstance(system, list):
         return system
-    return [
-        block for block in system if not (isinstance(block, dict) and str(block.get("text")).startswith(BILLING_LINE))
-    ]
+    blocks = []
+    for block in system:
+        if not (isinstance(block, dict) and str(block.get("text")).startswith(BILLING_LINE)):
+            blocks.append(block)
+        elif history.has_words(rest := _without_billing(block["text"])):
+            blocks.append(block | {"text": rest})
+    return blocks
 
 
 def _for_this_provider(block: Any, path: str, job: Job) -> list[Any]:

@@ -18,11 +18,12 @@ from crosswire.translation.conversation import (
 )
 from crosswire.translation.failure import refusal
 from crosswire.translation.job import Job
-from crosswire.translation.rules import compaction, history, media, reasoning
+from crosswire.translation.rules import compaction, controls, history, media, reasoning
 
 # Claude Code changes this first system block on every request, which defeats any other vendor's prefix cache.
 BILLING_LINE = "x-anthropic-billing-header:"
 HOSTED_BLOCKS = ("_tool_use", "_tool_result", "mcp_tool_listing", "tool_removal", "browser_state", "fallback")
+_ONLY_FROM = {"tool_use": "assistant", "thinking": "assistant", "redacted_thinking": "assistant", "tool_result": "user"}
 
 
 def read(request: wire.Request, job: Job) -> Conversation:
@@ -39,11 +40,11 @@ def read(request: wire.Request, job: Job) -> Conversation:
         for declared in conversation.tools:
             declared.deferred = False  # Nothing else could reveal it.
     for place, message in enumerate(request["messages"]):
-        content = message["content"]
-        parts: list[Part] = [Text(content)] if isinstance(content, str) else reader.parts(content, place)
-        conversation.turns.append(Turn(message["role"], parts))
+        role, content = message["role"], message["content"]
+        parts: list[Part] = [Text(content)] if isinstance(content, str) else reader.parts(content, role, place)
+        conversation.turns.append(Turn(role, parts))
         if config := message.get("output_config"):
-            request["output_config"] = (request.get("output_config") or {}) | config
+            controls.update(request, "output_config", config)
     if choice := request.get("tool_choice"):
         _choose(choice, conversation)
     return conversation
@@ -86,16 +87,18 @@ class _Reader:
             domains = tool.get("allowed_domains"), tool.get("blocked_domains")
             self.conversation.web_search = WebSearch(path, *domains, tool.get("user_location"), tool.get("max_uses"))
 
-    def parts(self, blocks: Sequence[wire.Block], message: int) -> list[Part]:
+    def parts(self, blocks: Sequence[wire.Block], role: str, message: int) -> list[Part]:
         parts: list[Part] = []
         for place, block in enumerate(blocks):
             if block["type"] == "text":
                 parts.append(Text(block["text"], block.get("cache_control")))
                 continue
-            if block["type"] == "tool_use":
+            if block["type"] == "tool_use" and role == "assistant":
                 parts.append(Call(block["id"], block["name"], block["input"], cache=block.get("cache_control")))
                 continue
             path = f"messages[{message}].content[{place}]"
+            if block["type"] == "tool_use" or _ONLY_FROM.get(block["type"], role) != role:
+                raise refusal(path, f"a {block['type']} block belongs in a message of the {_ONLY_FROM[block['type']]}")
             if block["type"] == "tool_result":
                 content = self._contents(block.get("content") or "", f"{path}.content")
                 parts.append(
@@ -106,9 +109,10 @@ class _Reader:
             elif block["type"] == "redacted_thinking":
                 parts += self._reasoning("", block["data"], dict(block), path)
             elif block["type"] == "compaction":
-                if not (summary := block.get("content")):
+                if summary := block.get("content"):  # Anthropic too ignores all that came before it.
+                    self.conversation.turns, parts = [Turn("user", [Text(compaction.introduce(summary))])], []
+                elif block.get("encrypted_content"):  # With neither, it records an attempt that failed.
                     raise refusal(path, compaction.UNREADABLE)
-                parts.append(Text(compaction.introduce(summary)))
             elif block["type"] == "tool_addition":
                 parts += self._addition(block, path)
             else:

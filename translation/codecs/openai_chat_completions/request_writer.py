@@ -69,7 +69,7 @@ def _content(parts: Sequence[Text | Media]) -> str | list[Json]:
 def _attachment(part: Media) -> Json:
     if part.is_image:
         image = {"url": part.as_url()}
-        put(image, "detail", "high" if part.detail == "original" else part.detail)
+        put(image, "detail", part.detail)
         return {"type": "image_url", "image_url": image}
     if not part.is_inline:
         raise refusal(part.path, "Chat Completions cannot fetch a document by its URL; send its data")

@@ -16,6 +16,7 @@ from .reply_reader import ENDS
 from .request_writer import reasoning_item
 
 _PLAIN_ITEMS = (None, "message", "function_call", "function_call_output", "reasoning", "item_reference")
+_ID_PREFIXES = {"message": "msg", "function_call": "fc", "custom_tool_call": "ctc"}
 _OPENING = ("response.created", "response.queued", "response.in_progress")
 
 
@@ -49,9 +50,12 @@ def _for_this_provider(item: Json, place: int, job: Job) -> Json | None:
         if envelope.is_ours(blob):
             if own := reasoning_item(envelope.unseal(str(blob), RESPONSES, job.target.issuer) or {}):
                 return own
+        elif job.target.full_dialect and item.get("content"):  # An open model's raw text, which OpenAI refuses.
+            job.losses.add(f"input[{place}].content", reasoning.FOREIGN)
+            return _without(item, "content", "id") if blob else None
         # With nothing encrypted and nothing stored, a vendor cannot have issued it.
         elif blob or not (minted or (job.target.full_dialect and job.payload.get("store") is False)):
-            return _without_id(item) if minted else item
+            return _without(item, "id") if minted else item
         job.losses.add(f"input[{place}]", reasoning.FOREIGN)
         return None
     if minted and kind == "web_search_call":
@@ -60,12 +64,19 @@ def _for_this_provider(item: Json, place: int, job: Job) -> Json | None:
             "role": "assistant",
             "content": history.stand_in(kind, item, f"input[{place}]", job).text,
         }
-    return _without_id(item) if minted and kind not in ("item_reference", None) else item
+    if kind == "item_reference" or not (kind or "role" in item):
+        return item
+    # The provider would look the id up, or miss the reasoning that it expects with it.
+    return _without(item, "id") if minted or (job.target.full_dialect and _has_foreign_id(item)) else item
 
 
-def _without_id(item: Json) -> Json:
-    """The provider would look the id up, or miss the reasoning that it expects with it."""
-    return {name: value for name, value in item.items() if name != "id"}
+def _has_foreign_id(item: Json) -> bool:
+    given, prefix = item.get("id"), _ID_PREFIXES.get(str(item.get("type") or "message"), "")
+    return isinstance(given, str) and (len(given) > 64 or not given.startswith(prefix))
+
+
+def _without(item: Json, *names: str) -> Json:
+    return {name: value for name, value in item.items() if name not in names}
 
 
 class ResponsesRelay(Relay):

@@ -8,7 +8,7 @@ from crosswire.protocol.validation import Other
 from crosswire.translation.conversation import Conversation, Media, Part, Reasoning, Result, Text, Tool, Turn, WebSearch
 from crosswire.translation.failure import refusal
 from crosswire.translation.job import Job
-from crosswire.translation.rules import compaction, freeform, history, media, reasoning, tools
+from crosswire.translation.rules import compaction, controls, freeform, history, media, reasoning, tools
 
 SEARCH_TOOL = "tool_search"
 # A vendor's own tools at work. Those that hold an image cannot be shown as text.
@@ -40,9 +40,8 @@ def read(request: wire.Request, job: Job) -> Conversation:
             if turn := reader.turn(item, f"input[{place}]"):
                 conversation.turns.append(turn)
     if not any(tool.kind == "search" for tool in conversation.tools):
-        conversation.revealed += [
-            (tool.namespace, tool.name) for tool in conversation.tools
-        ]  # Nothing could find them.
+        # Nothing could find the deferred ones, so all are shown, in the order in which they were declared.
+        conversation.revealed = [(tool.namespace, tool.name) for tool in conversation.tools]
     _choose(request, conversation)
     return conversation
 
@@ -91,9 +90,8 @@ class _Reader:
                 member.namespace = spec["name"]
             if members and (about := spec.get("description")):
                 # Said once, since it may be pages long.
-                members[
-                    0
-                ].description = f"{members[0].description or ''}\n\nAbout the {spec['name']} tools: {about}".lstrip()
+                first = members[0]
+                first.description = f"{first.description or ''}\n\nAbout the {spec['name']} tools: {about}".lstrip()
             return members
         if spec["type"] == "tool_search":
             if spec.get("execution") == "client":
@@ -148,7 +146,8 @@ class _Reader:
 
     def _reasoning(self, item: wire.Reasoning, path: str) -> Turn | None:
         blob = item.get("encrypted_content")
-        native: Json = {"encrypted_content": blob} if blob else {"content": item.get("content")}
+        raw = None if self.job.target.full_dialect else item.get("content")  # OpenAI refuses an open model's text.
+        native: Json = {"encrypted_content": blob} if blob else {"content": raw}
         state = reasoning.replayable(blob, native | {"summary": item.get("summary") or []}, path, self.job)
         text = "".join(part["text"] for part in item.get("summary") or item.get("content") or ())
         return Turn("assistant", [Reasoning(text, state)]) if state else None
@@ -168,10 +167,9 @@ class _Reader:
     def _update(self, item: wire.ConfigurationUpdate, path: str) -> None:
         if item.get("tools"):
             raise refusal(f"{path}.tools", "this provider cannot change tools this way; change `tools` itself")
-        if update := item.get("reasoning"):
-            self.request["reasoning"] = (self.request.get("reasoning") or {}) | update
-        if text := item.get("text"):
-            self.request["text"] = (self.request.get("text") or {}) | text
+        for name, changes in (("reasoning", item.get("reasoning")), ("text", item.get("text"))):
+            if changes:
+                controls.update(self.request, name, changes)
 
     def _hosted(self, item: Other, path: str) -> Turn | None:
         kind, turns = item["tag"], self.conversation.turns
