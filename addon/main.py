@@ -1,5 +1,7 @@
 """mitmproxy's entry: `mitmdump -s addon/main.py`."""
 
+from crosswire.addon.inspection.inspector import Inspector
 from crosswire.addon.proxy import Crosswire
 
-addons = [Crosswire()]
+proxy = Crosswire()
+addons = [proxy, Inspector(lambda: proxy._gateway.services.config.secrets if proxy._gateway else ())]
