@@ -27,6 +27,8 @@ HEADERS_WAIT_SECONDS = 30.0
 HEADERS_WAIT_AFTER_EVENT_SECONDS = 1.0
 KEEP_ALIVE_SECONDS = 10.0
 _SLOW_CLIENT_POLL_SECONDS = 0.02
+STOPPED_CLIENT_SECONDS = 600.0
+ERROR_BODY_SECONDS = 5.0
 _MAX_ERROR_BYTES = 1 << 20
 
 logger = logging.getLogger(__name__)
@@ -72,13 +74,8 @@ class Attempt:
     ) -> None:
         self.headers: list[Header] = []  # Those of the provider's that the client may see.
         self.unsent = b""  # The end of the reply waits here until its state is stored.
-        self._leg, self._reply, self._downstream, self._timeouts, self._allowed = (
-            leg,
-            reply,
-            downstream,
-            timeouts,
-            allowed,
-        )
+        self._leg, self._reply, self._downstream = leg, reply, downstream
+        self._timeouts, self._allowed = timeouts, allowed
         self._loop = asyncio.get_running_loop()
         self._wakeup: asyncio.Future[None] | None = None
         self._transfer: Transfer | None = None
@@ -97,8 +94,9 @@ class Attempt:
                 await self._step()
         finally:
             self._transfer.close(finished=self._reply.reply.ending is not None)
+            self._transfer = None  # It points back here, and a cycle would hold the bodies until the collector runs.
         if failure := self._leg.failure:
-            failure.retry_after = self._retry_after
+            failure.retry_after, failure.__traceback__ = self._retry_after, None
         return failure
 
     async def _step(self) -> None:
@@ -108,7 +106,8 @@ class Attempt:
         deadline, excuse = self._deadline()
         keep_alive_at = self._keep_alive_at()
         if now >= deadline:
-            self._stop(Failure(504, excuse.format(provider=self._leg.provider, timeouts=self._timeouts)))
+            message = excuse.format(provider=self._leg.provider, timeouts=self._timeouts)
+            self._break_off(Failure(504 if self._paused_at == inf else 499, message))
         elif self.unsent or now >= keep_alive_at:
             data, self.unsent = self.unsent or self._reply.keep_alive(), b""
             if not await downstream.send(data, self.headers):
@@ -125,12 +124,14 @@ class Attempt:
 
     def _deadline(self) -> tuple[float, str]:
         timeouts = self._timeouts
+        if self._paused_at < inf:
+            return self._paused_at + STOPPED_CLIENT_SECONDS, "The client stopped reading."
+        if self._error_body is not None:
+            return self._read_at + min(ERROR_BODY_SECONDS, timeouts.idle), ""
         if not self._connected:
             return self._read_at + timeouts.connect, "Could not connect to `{provider}` in {timeouts.connect:g} s."
         if not self._has_bytes:
             return self._read_at + timeouts.first_byte, "`{provider}` sent nothing for {timeouts.first_byte:g} s."
-        if self._paused_at < inf:
-            return self._paused_at + max(timeouts.idle, 600), "The client stopped reading."
         return min(
             (self._read_at + timeouts.idle, "`{provider}` fell silent for {timeouts.idle:g} s."),
             (
@@ -156,20 +157,21 @@ class Attempt:
     def on_head(self, status: int, headers: list[Header]) -> None:
         named = {name.lower(): value for name, value in headers}
         self._leg.status, self.headers = status, self._allowed(headers)
+        limit = MAX_WHOLE_BYTES
         if not 200 <= status < 300:
-            self._error_body = bytearray()
+            self._error_body, self._read_at, limit = bytearray(), self._loop.time(), _MAX_ERROR_BYTES
+            self._wake()
         if b"retry-after" in named or b"retry-after-ms" in named:
             self._retry_after = failover.retry_after(named)
         try:
-            self._decoder = decoder_for(named.get(b"content-encoding"), MAX_WHOLE_BYTES)
+            self._decoder = decoder_for(named.get(b"content-encoding"), limit)
         except WireError as error:
-            self._stop(broken_reply(error))
+            self._break_off(broken_reply(error))
 
     def on_data(self, data: bytes) -> None:
         if self._over:
             return None
         reply, now = self._reply, self._loop.time()
-        self._read_at = now
         try:
             if self._decoder:
                 data = self._decoder.feed(data)
@@ -177,12 +179,13 @@ class Attempt:
                 self._leg.reply.append(data)
             if self._error_body is not None:
                 return self._collect_error(self._error_body, data)
+            self._read_at = now
             output = reply.feed(data)
             if reply.is_over:
                 self.unsent += output + reply.end()
                 return self._stop(reply.failure)
         except Exception as error:
-            return self._stop(broken_reply(error) if isinstance(error, WireError) else internal_failure(error))
+            return self._break_off(broken_reply(error) if isinstance(error, WireError) else internal_failure(error))
         if not self._flowing:
             self.unsent += output
         elif output:
@@ -198,23 +201,32 @@ class Attempt:
             return None
         try:
             if self._error_body is not None:
-                status = self._leg.status
-                self._reply.read_error(bytes(self._error_body), status if status >= 400 else 502)
-            else:
-                self.unsent += self._reply.end()
+                return self._stop(self._refusal(bytes(self._error_body)))
+            self.unsent += self._reply.end()
         except Exception as error:
             return self._stop(internal_failure(error))
         return self._stop(self._reply.failure)
 
     def on_error(self, reason: str) -> None:
-        if self._error_body is not None:
-            self.on_end()  # The status says enough.
-        elif self._connected:
-            self._stop(
-                Failure(502, f"The connection to `{self._leg.provider}` broke before its reply was whole: {reason}")
-            )
+        name = self._leg.provider
+        if self._connected:
+            self._break_off(Failure(502, f"The connection to `{name}` broke before its reply was whole: {reason}"))
         else:
-            self._stop(Failure(502, f"Could not connect to `{self._leg.provider}`: {reason}"))
+            self._break_off(Failure(502, f"Could not connect to `{name}`: {reason}"))
+
+    def _break_off(self, failure: Failure) -> None:
+        if self._error_body is None:
+            self._stop(failure)
+        else:
+            self.on_end()  # The provider's status says more than whatever went wrong with its body.
+
+    def _refusal(self, body: bytes) -> Failure:
+        name, status = self._leg.provider, self._leg.status
+        if status == 407:  # The client would take it for Crosswire's own.
+            return Failure(502, f"The proxy on the way to `{name}` answered HTTP 407: check `upstream_auth`.")
+        if status < 400:
+            return Failure(502, f"`{name}` answered HTTP {status}, and redirects are not followed: check `base_url`.")
+        return self._reply.read_error(body, status)
 
     def _collect_error(self, body: bytearray, data: bytes) -> None:
         body += data

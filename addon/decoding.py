@@ -15,6 +15,8 @@ else:
     from backports import zstd
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_SLICE_BYTES = 16 << 10  # What follows a member is copied, so the input is taken a little at a time.
+_MEMBER_COST = 256  # Counts against the limit, so that millions of empty members are refused too.
 _STARTERS: dict[str, Callable[[], Any]] = {
     **dict.fromkeys(("gzip", "x-gzip", "deflate"), lambda: zlib.decompressobj(_GZIP_OR_ZLIB)),
     "zstd": zstd.ZstdDecompressor,
@@ -37,20 +39,28 @@ class Decoder:
         """Gives at most `limit` bytes a call."""
         pieces, room = [], self._limit
         try:
-            while data:
-                if self._encoding == "br":
-                    piece, data = self._stream.process(data, output_buffer_limit=room + 1), b""
-                else:
-                    piece, data = self._stream.decompress(data, room + 1), b""
-                    if self._stream.eof:  # Another member may follow.
-                        data, self._stream = self._stream.unused_data, _STARTERS[self._encoding]()
-                pieces.append(piece)
-                room -= len(piece) + len(data)  # What is left over is copied each time, so it counts too.
-                if room < 0:
-                    raise TooLarge(f"it is larger than {self._limit >> 20} MiB once decompressed")
+            for start in range(0, len(data), _SLICE_BYTES):
+                rest = data[start : start + _SLICE_BYTES]
+                while rest:
+                    piece, rest = self._undo(rest, room + 1)
+                    pieces.append(piece)
+                    room -= len(piece) + (_MEMBER_COST if rest else 0)
+                    if room < 0:
+                        raise TooLarge(f"it is larger than {self._limit >> 20} MiB once decompressed")
         except (zlib.error, zstd.ZstdError, brotli.error):
             raise WireError(f"it is not valid {self._encoding} data") from None
         return b"".join(pieces)
+
+    def _undo(self, data: bytes, most: int) -> tuple[bytes, bytes]:
+        """The output, and the input that belongs to the next gzip member or zstd frame."""
+        stream = self._stream
+        if self._encoding == "br":
+            return stream.process(data, output_buffer_limit=most), b""
+        piece = stream.decompress(data, most)
+        if not stream.eof:
+            return piece, b""
+        self._stream = _STARTERS[self._encoding]()
+        return piece, stream.unused_data
 
 
 def decoder_for(content_encoding: bytes | None, limit: int) -> Decoder | None:

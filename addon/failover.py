@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
+from math import inf
 from typing import NamedTuple
 
 from crosswire.addon.routing import Destination, Plan
@@ -15,7 +16,8 @@ from crosswire.translation.rules.caching import conversation_key
 COOL_DOWN_SECONDS = 10.0
 LONGEST_COOL_DOWN_SECONDS = 3600.0
 _REMEMBERED = 10_000
-_BAD_KEY = (401, 402, 403)
+_KEY_IS_SPENT = (402, 429)
+_BAD_SETTINGS = (401, 403, 404)  # The key or the model that the routes file names.
 
 
 class Candidate(NamedTuple):
@@ -37,7 +39,7 @@ class Balancer:
     def candidates(self, plan: Plan, payload: Json) -> "Itinerary":
         destinations = plan.destinations
         if len(destinations) == 1 and len(keys := destinations[0].provider.api_keys) <= 1:
-            return Itinerary(self, [Candidate(destinations[0], keys[0] if keys else None)], None)
+            return Itinerary(self, plan, [Candidate(destinations[0], keys[0] if keys else None)], None)
         key = conversation_key(payload)
         found: list[Candidate] = []
         for destination in destinations:
@@ -45,11 +47,11 @@ class Balancer:
             choices = destination.provider.api_keys or (None,)
             first = int(key, 16) % len(choices)
             found += [Candidate(destination, choice) for choice in choices[first:] + choices[:first]]
-        conversation = plan.route, key
         # Caches and encrypted reasoning hold only where the earlier turns went. A first turn has neither.
-        home = self._homes.get(conversation) if _has_history(payload) else None
+        earlier = payload.get("previous_response_id") or (_has_history(payload) and key)
+        home = self._homes.get((plan.route, earlier)) if isinstance(earlier, str) else None
         found.sort(key=lambda each: (self._cooling_for(each), (each.place, each.key) != home))
-        return Itinerary(self, found, conversation)
+        return Itinerary(self, plan, found, key)
 
     def cool(self, what: Hashable, seconds: float | None) -> None:
         wait = COOL_DOWN_SECONDS if seconds is None else min(seconds, LONGEST_COOL_DOWN_SECONDS)
@@ -57,7 +59,6 @@ class Balancer:
 
     def settle(self, conversation: Hashable, candidate: Candidate) -> None:
         _put(self._homes, conversation, (candidate.place, candidate.key))
-        self._cooling.pop(candidate.place, None)
 
     def _cooling_for(self, candidate: Candidate) -> float:
         until = max(self._cooling.get(what, 0) for what in (candidate.place, (candidate.place, candidate.key)))
@@ -67,24 +68,27 @@ class Balancer:
 class Itinerary:
     """One request's way through its candidates. Those that are cooling down come last, but are still tried."""
 
-    def __init__(self, balancer: Balancer, candidates: list[Candidate], conversation: Hashable) -> None:
-        self._balancer, self._left, self._conversation = balancer, candidates, conversation
+    def __init__(self, balancer: Balancer, plan: Plan, candidates: list[Candidate], conversation: str | None) -> None:
+        self._balancer, self._plan, self._left, self._conversation = balancer, plan, candidates, conversation
+        self.has_choice = len(candidates) > 1
 
     def __iter__(self) -> Iterator[Candidate]:
         while self._left:
             yield self._left.pop(0)
 
-    def succeeded(self, candidate: Candidate) -> None:
-        if self._conversation:
-            self._balancer.settle(self._conversation, candidate)
+    def succeeded(self, candidate: Candidate, response_id: str | None = None) -> None:
+        """A turn that names `response_id` does not repeat the conversation's opening, so the id has a home too."""
+        for name in (self._conversation, response_id):
+            if name:
+                self._balancer.settle((self._plan.route, name), candidate)
 
     def failed(self, candidate: Candidate, failure: Failure) -> None:
         status, place = failure.status, candidate.place
-        if status == 429 or status in _BAD_KEY:
+        first = self._plan.destinations[0]
+        # A mistake in the first choice is reported, or it would never be noticed. A spare's must not end the search.
+        is_spare = candidate.destination is not first or len(first.provider.api_keys) > 1
+        if status in _KEY_IS_SPENT or (status in _BAD_SETTINGS and is_spare):
             self._balancer.cool((place, candidate.key), failure.retry_after)
-            # A refused key is a mistake to report, unless the same provider has another.
-            if status != 429 and not any(each.place == place for each in self._left):
-                self._left.clear()
         elif status >= 500 or status == 408:
             self._balancer.cool(place, failure.retry_after)
             self.skip(candidate)
@@ -96,13 +100,14 @@ class Itinerary:
 
 
 def most_useful(failures: Sequence[tuple[str, Failure]]) -> Failure:
-    """What the client can act on comes first: overflow, then a wait, then a provider's own words."""
+    """What the client can act on comes first: overflow, the shortest wait, a bad request, a provider's own words."""
 
-    def rank(failure: Failure) -> tuple[bool, ...]:
+    def rank(failure: Failure) -> tuple[float, ...]:
+        is_wait = failure.status == 429 and failure.code != "insufficient_quota"
         return (
             failure.code != OVERFLOW,
-            failure.status not in (400, 422),
-            failure.status != 429,
+            (COOL_DOWN_SECONDS if failure.retry_after is None else failure.retry_after) if is_wait else inf,
+            failure.status not in (400, 413, 422),
             failure.status in (502, 504),
         )
 
@@ -120,7 +125,7 @@ def retry_after(headers: dict[bytes, bytes]) -> float | None:
             seconds = (
                 float(value) * seconds_each if is_number else parsedate_to_datetime(value).timestamp() - time.time()
             )
-        except ValueError:
+        except (ValueError, OverflowError):
             continue
         return min(max(seconds, 0), 7 * 86_400)
     return None
@@ -128,9 +133,8 @@ def retry_after(headers: dict[bytes, bytes]) -> float | None:
 
 def _has_history(payload: Json) -> bool:
     items = payload.get("messages") or payload.get("input")
-    return bool(payload.get("previous_response_id")) or (
-        isinstance(items, list)
-        and any(isinstance(item, dict) and item.get("role") not in ("user", "system", "developer") for item in items)
+    return isinstance(items, list) and any(
+        isinstance(item, dict) and item.get("role") not in ("user", "system", "developer") for item in items
     )
 
 

@@ -18,6 +18,7 @@ from crosswire.protocol import CHAT, RESPONSES, Json, Protocol, jsonio
 from crosswire.translation import Exchange, Failure, Target, new_context
 from crosswire.translation.replies import ReplyTranslator
 from crosswire.translation.rules import compaction, kept
+from crosswire.translation.rules.ids import MARK
 
 _MOST_MENDS = 4  # Each is for a different cause, and providers name one at a time.
 
@@ -31,6 +32,7 @@ class Generation:
         self._payload: Json = {}
         self._reply: ReplyTranslator | None = None
         self._headers: list[Header] = []
+        self._was_opened_earlier = False  # The client's stream has its id from an attempt before this one.
 
     async def run(self, client: Client) -> None:
         transcript = self._transcript
@@ -39,6 +41,7 @@ class Generation:
             last = await self._generate(downstream)
         except Exception as error:
             failure = transcript.failure = error if isinstance(error, Failure) else internal_failure(error)
+            failure.__traceback__ = failure.__context__ = None  # Their frames hold the bodies, in a cycle.
             if not (downstream.begun and self._reply):
                 transcript.status = failure.status
                 return await client.answer(
@@ -76,7 +79,8 @@ class Generation:
             assert self._reply
             self._headers = attempt.headers
             if not failure:
-                itinerary.succeeded(candidate)
+                named = self._protocol == RESPONSES and itinerary.has_choice and self._reply.response().get("id")
+                itinerary.succeeded(candidate, named if isinstance(named, str) else None)
                 return await self._finish(self._reply, destination, attempt.unsent)
             itinerary.failed(candidate, failure)
             if self._reply.has_content:
@@ -111,7 +115,7 @@ class Generation:
             leg.reply = [] if services.keeps_flows() else None
             transcript.legs.append(leg)
             reply = self._reply = exchange.reply(stream=downstream.wants_stream, progress=downstream.progress)
-            reply.reply.request = self._payload
+            reply.reply.request, self._was_opened_earlier = self._payload, bool(downstream.progress.id)
             endpoint = transport.endpoint(provider, "compact" if compacts_itself else "generate")
             if destination.kind == "original" and self._request.query:
                 endpoint = endpoint._replace(path=f"{endpoint.path}?{self._request.query}")
@@ -129,7 +133,7 @@ class Generation:
                 transcript.usage = reply.reply.usage
             if not failure or reply.has_content or len(mended) == _MOST_MENDS:
                 return attempt, failure
-            if not (cause := services.mends.learn(destination, failure, body)):
+            if not (cause := services.mends.learn(destination, failure, body)) or cause in mended:
                 return attempt, failure
             mended.append(cause)
 
@@ -148,7 +152,9 @@ class Generation:
             await self._services.stored(self._services.state.keep(self._scope(), signed))
         elif self._protocol == RESPONSES and self._payload.get("store") is not False:
             response, target = reply.response(), destination.profile.target
-            issuer = target.issuer if reply.is_relayed and self._holds_state(destination, target) else None
+            # A provider cannot look its response up by an id that came from a keep-alive or from another attempt.
+            has_own_id = reply.is_relayed and not self._was_opened_earlier and f"_{MARK}" not in str(response.get("id"))
+            issuer = target.issuer if has_own_id and self._holds_state(destination, target) else None
             if response.get("status") not in ("queued", "in_progress"):
                 await self._services.stored(
                     self._services.state.remember(self._scope(), self._payload, response, issuer)

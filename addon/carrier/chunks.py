@@ -10,6 +10,7 @@ from mitmproxy.proxy import events, layer
 from mitmproxy.proxy.layers.http._http1 import Http1Client
 
 _SIZE = re.compile(rb"([0-9a-fA-F]{1,8})\r\n").match
+_INTERIM_HEAD = re.compile(rb"HTTP/1\.1 1\d\d\b.*?\r\n\r\n", re.DOTALL).match
 
 
 def whole_chunks(data: bytes | bytearray) -> tuple[bytes, int]:
@@ -41,10 +42,16 @@ class BatchReader(ChunkedReader):
             if length:
                 buf.maybe_extract_at_most(length)
                 return h11.Data(data=content)
-        return super().__call__(buf)
+        event = super().__call__(buf)
+        return h11.EndOfMessage() if type(event) is h11.EndOfMessage else event  # mitmproxy raises on trailers.
 
 
 class BatchingHttp1Client(Http1Client):
+    def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
+        while interim := _INTERIM_HEAD(self.buf._data):  # mitmproxy would take it for the reply.
+            self.buf.maybe_extract_at_most(interim.end())
+        return super().read_headers(event)
+
     def read_body(self, event: events.Event) -> layer.CommandGenerator[None]:
         if type(self.body_reader) is ChunkedReader:
             self.body_reader = BatchReader()

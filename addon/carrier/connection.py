@@ -7,6 +7,8 @@ that request is pausing or closing the socket.
 
 import asyncio
 import os
+import re
+import socket
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, cast
@@ -21,18 +23,22 @@ from mitmproxy.proxy.layers.http import _upstream_proxy
 from mitmproxy.proxy.layers.tls import ServerTLSLayer
 
 from crosswire.addon.carrier.chunks import BatchingHttp1Client, whole_chunks
+from crosswire.addon.carrier.draining import DrainingHttp2Client
 from crosswire.addon.ports import Listener
 
 # Stands for the proxy itself in the hooks of connections that no one client owns.
 OWNER = Client(peername=("crosswire", 0), sockname=("crosswire", 0), state=ConnectionState.OPEN)
 
+_MAX_FRAMING_BYTES = 1 << 20  # Of headers, a chunk's size line or trailers, which mitmproxy would buffer without end.
+_PROBE_AFTER_SECONDS = 60  # NAT gateways forget a connection that is silent for as long as a model may think.
+_RAW_BYTES = re.compile(r""": (bytearray\()?b['"].*""", re.DOTALL)
 _READ_BUFFER = memoryview(bytearray(1 << 16))  # Shared: each read is copied out at once.
 
 
 class _Http(layer.Layer):
     """Opens the connection, then speaks the HTTP version that was agreed."""
 
-    speaker: BatchingHttp1Client | layers.Http2Client | None = None
+    speaker: BatchingHttp1Client | DrainingHttp2Client | None = None
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         server = self.context.server
@@ -40,7 +46,7 @@ class _Http(layer.Layer):
             return
         error = yield commands.OpenConnection(server)
         if not error:
-            self.speaker = (layers.Http2Client if server.alpn == b"h2" else BatchingHttp1Client)(self.context)
+            self.speaker = (DrainingHttp2Client if server.alpn == b"h2" else BatchingHttp1Client)(self.context)
             yield from self.speaker.handle_event(event)
             self.handle_event = self._handle_event = self.speaker.handle_event  # type: ignore[method-assign]
         yield layers.RegisterHttpConnection(server, error)
@@ -67,12 +73,12 @@ class Connection(asyncio.BufferedProtocol):
         self._waiting: tuple[http.Request, bytes] | None = None
         self._plain: BatchingHttp1Client | None = None
         self.listener: Listener | None = None
-        self.requests = 0
+        self.requests = self._framing_bytes = 0
         self.has_answered = self.is_closed = False
 
     def send(self, request: http.Request, body: bytes, listener: Listener) -> None:
         self.listener, self.has_answered, self._waiting = listener, False, (request, body)
-        self.requests += 1
+        self.requests, self._framing_bytes = self.requests + 1, 0
         if self._http.speaker:
             self._send_waiting()
         else:
@@ -103,11 +109,15 @@ class Connection(asyncio.BufferedProtocol):
         if self._plain and self.listener and self._plain.is_between_chunks():
             content, length = whole_chunks(data)
             if length:
+                self._framing_bytes = 0
                 self.listener.on_data(content)
                 if length == nbytes:
                     return
                 data = data[length:]
+        self._framing_bytes += len(data)
         self._run(events.DataReceived(self._socket, data))
+        if self._framing_bytes > _MAX_FRAMING_BYTES:
+            self.close(f"its HTTP headers or framing are larger than {_MAX_FRAMING_BYTES >> 20} MiB")
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._socket.state, self._socket.timestamp_end = ConnectionState.CLOSED, time.time()
@@ -148,19 +158,22 @@ class Connection(asyncio.BufferedProtocol):
         queue.clear()
         if self.is_closed or not self._transport:
             return
-        if outgoing:
+        if any(outgoing):
             self._transport.writelines(filter(None, outgoing))
-        if ended and self._socket.state is ConnectionState.OPEN:
+        if ended and isinstance(self._http.speaker, DrainingHttp2Client) and self._http.speaker.is_draining:
+            self.close()
+        elif ended and self._socket.state is ConnectionState.OPEN:
             self.resume()
             self._on_idle(self)
 
     def _receive(self, event: layers.HttpEvent) -> bool:
         listener = self.listener
         if isinstance(event, layers.ResponseProtocolError):
-            self.close(event.message.partition(": b'")[0][:200])  # The rest would be the provider's raw bytes.
+            self.close(_RAW_BYTES.sub("", event.message)[:200])
         elif not listener:
             pass
         elif isinstance(event, layers.ResponseData):
+            self._framing_bytes = 0
             listener.on_data(event.data)
         elif isinstance(event, layers.ResponseHeaders):
             self.has_answered = True
@@ -195,28 +208,32 @@ class Connection(asyncio.BufferedProtocol):
         task.add_done_callback(self._tasks.discard)
 
     async def _open(self, command: commands.OpenConnection) -> None:
-        socket = self._socket = command.connection
-        assert socket.address
-        socket.timestamp_start = time.time()
+        peer = self._socket = command.connection
+        assert peer.address
+        peer.timestamp_start = time.time()
         await ctx.master.addons.handle_lifecycle(
-            server_hooks.ServerConnectHook(server_hooks.ServerConnectionHookData(client=OWNER, server=socket))
+            server_hooks.ServerConnectHook(server_hooks.ServerConnectionHookData(client=OWNER, server=peer))
         )
-        if socket.error:
-            is_loop = socket.error.startswith("Request destination unknown")
+        if peer.error:
+            is_loop = peer.error.startswith("Request destination unknown")
             return self.close(
-                "its address is Crosswire's own; give one of them another port" if is_loop else socket.error
+                "its address is Crosswire's own; give one of them another port" if is_loop else peer.error
             )
         try:
             loop = asyncio.get_running_loop()
-            transport, _ = await loop.create_connection(lambda: self, *socket.address, local_addr=socket.sockname)
+            transport, _ = await loop.create_connection(lambda: self, *peer.address, local_addr=peer.sockname)
         except (OSError, ValueError) as error:
-            return self.close(f"{_reason(error)} ({socket.address[0]}:{socket.address[1]})")
-        socket.state, socket.timestamp_tcp_setup = ConnectionState.OPEN, time.time()
-        socket.peername, socket.sockname = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
+            return self.close(f"{_reason(error)} ({peer.address[0]}:{peer.address[1]})")
+        peer.state, peer.timestamp_tcp_setup = ConnectionState.OPEN, time.time()
+        peer.peername, peer.sockname = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
         return self._run(events.OpenConnectionCompleted(command, None))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        raw = transport.get_extra_info("socket")
+        raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if idle_option := getattr(socket, "TCP_KEEPIDLE", None) or getattr(socket, "TCP_KEEPALIVE", None):  # macOS.
+            raw.setsockopt(socket.IPPROTO_TCP, idle_option, _PROBE_AFTER_SECONDS)
 
     async def _hook(self, hook: commands.StartHook) -> None:
         await ctx.master.addons.trigger_event(hook)

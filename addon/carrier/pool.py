@@ -88,20 +88,8 @@ class _Transfer:
         if by_proxy and (login := ctx.master.addons.get("upstreamauth").auth):
             fields.append((b"proxy-authorization", login))
         target = authority if by_proxy else b""
-        return http.Request(
-            host,
-            port,
-            b"POST",
-            scheme.encode(),
-            target,
-            path.encode(),
-            b"HTTP/1.1",
-            http.Headers(fields),
-            None,
-            None,
-            0,
-            None,
-        )
+        line = b"POST", scheme.encode(), target, path.encode(), b"HTTP/1.1"
+        return http.Request(host, port, *line, http.Headers(fields), None, None, 0.0, None)
 
     def on_end(self) -> None:
         if self._timer:
