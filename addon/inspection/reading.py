@@ -17,12 +17,14 @@ from crosswire.translation import Context, Exchange, Failure
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text
 from crosswire.translation.events import Block
 from crosswire.translation.exchange import CODECS
+from crosswire.translation.failure import broken_reply
 from crosswire.translation.job import Job
 
 _CONTEXT = Context("view", 0)
 # Readers drop reasoning that is sealed for another provider. Without its label, it reads as the protocol's own.
 _SEAL = re.compile(rb'("(?:signature|data|encrypted_content)":\s*")crosswire\.\d+\.(?!compaction)')
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{400,}=*")
+_ROW = re.compile(r".{1,80}(?: |$)|.{80}")  # mitmweb does not wrap lines, and textwrap is slow on long ones.
 
 
 def as_json(body: bytes) -> str:
@@ -38,19 +40,16 @@ def request(protocol: Protocol, body: bytes) -> str:
     except WireError:
         payload = None
     if not isinstance(payload, dict):
-        return _section("unreadable", body.decode(errors="replace"))
+        return section("unreadable", body.decode(errors="replace"))
     history = "input" if protocol == RESPONSES else "messages"
     system = "system" if protocol == ANTHROPIC else "instructions" if protocol == RESPONSES else None
     # Read piece by piece, so that one which is refused hides no other.
     pieces = [{name: payload.pop(name)} for name in ("tools", system) if name and payload.get(name)]
     items = payload.pop(history, [])
     pieces += [{history: [item]} for item in items] if isinstance(items, list) else [{history: items}]
-    sections = [_section("settings", _fields(payload))]
+    sections = [section("settings", _fields(payload))]
     for piece in pieces:
-        try:
-            sections += _conversation(_read(protocol, {"model": "", history: []} | piece))
-        except (Failure, WireError):
-            sections.append(_section("as sent", _fields(piece)))
+        sections += _read(protocol, {"model": "", history: []} | piece) or [section("as sent", _fields(piece))]
     return "\n\n".join(sections)
 
 
@@ -62,25 +61,26 @@ def reply(protocol: Protocol, body: bytes) -> str:
     said, tokens = reader.reply, reader.reply.usage
     sections = [_block(block) for block in said.blocks]
     if reader.failure:
-        sections.append(_section("error", reader.failure.message))
-        return "\n\n".join(sections if said.blocks else [*sections, _section("as sent", as_json(body))])
+        # It may be cut short because the client left, so the provider is not blamed.
+        sections.append(section("error", reader.failure.message.removeprefix(broken_reply("").message)))
+        return "\n\n".join(sections if said.blocks else [*sections, section("as sent", as_json(body))])
     counts = f" · {tokens.input:,} in ({tokens.cached:,} cached), {tokens.output:,} out" if any(tokens) else ""
     return "\n\n".join([*sections, f"■ end: {said.ending}{counts}"])
 
 
-def _read(protocol: Protocol, payload: Json) -> Conversation:
+def _read(protocol: Protocol, payload: Json) -> list[str]:
     codec, job = CODECS[protocol], Job(protocol, protocol, payload, _CONTEXT)
-    conversation = codec.read_request(validate_request(codec.request_model, payload)[0], job)
-    if not (conversation.turns or conversation.tools or any(text.text for text in conversation.system)):
-        raise WireError("it is no part of a conversation")
-    return conversation
+    try:
+        return list(_conversation(codec.read_request(validate_request(codec.request_model, payload)[0], job)))
+    except (Failure, WireError):
+        return []
 
 
 def _conversation(conversation: Conversation) -> Iterator[str]:
     tools = [f"{tool.namespace}.{tool.name}" if tool.namespace else tool.name for tool in conversation.tools]
     if tools := [*tools, *conversation.lost_tools.values(), *(["web_search"] if conversation.web_search else [])]:
-        yield _section("tools", ", ".join(tools))
-    yield from (_section("system", text.text) for text in conversation.system if text.text)
+        yield section("tools", ", ".join(tools))
+    yield from (section("system", text.text) for text in conversation.system if text.text)
     for turn in conversation.turns:
         yield from (_part(turn.role, part) for part in turn.parts if not isinstance(part, Text) or part.text)
 
@@ -88,13 +88,13 @@ def _conversation(conversation: Conversation) -> Iterator[str]:
 def _part(role: str, part: Part) -> str:
     match part:
         case Reasoning():
-            return _section("reasoning", part.text or "[encrypted]")
+            return section("reasoning", part.text or "[encrypted]")
         case Call():
-            return _section(f"call {part.name} ({part.id})", _fields(part.arguments))
+            return section(f"call {part.name} ({part.id})", _fields(part.arguments))
         case Result():
             heading = f"{'error from' if part.is_error else 'result of'} {part.call_id}"
-            return _section(heading, "\n".join(filter(None, map(_content, part.content))))
-    return _section(role, _content(part))
+            return section(heading, "\n".join(filter(None, map(_content, part.content))))
+    return section(role, _content(part))
 
 
 def _content(part: Text | Media) -> str:
@@ -107,9 +107,9 @@ def _content(part: Text | Media) -> str:
 def _block(block: Block) -> str:
     text = block.text or "".join(block.pieces)
     if block.kind == "call":
-        return _section(f"call {block.tool.name} ({block.call_id})", _fields(block.arguments) or text)
+        return section(f"call {block.tool.name} ({block.call_id})", _fields(block.arguments) or text)
     text = "\n".join([text, *(f"[{page.title}, {page.url}]" for page in block.citations)])
-    return _section("assistant" if block.kind == "text" else block.kind, text or "[encrypted]")
+    return section("assistant" if block.kind == "text" else block.kind, text or "[encrypted]")
 
 
 def _fields(fields: Json) -> str:
@@ -121,5 +121,6 @@ def _value(value: Any) -> str:
     return _BASE64.sub(lambda match: f"[{len(match[0]):,} characters of base64]", text)
 
 
-def _section(heading: str, text: str) -> str:
-    return "\n    ".join([f"▶ {one_line(heading)}", *text.splitlines()])
+def section(heading: str, text: str) -> str:
+    rows = [row.rstrip() for line in text.splitlines() for row in _ROW.findall(line) or [""]]
+    return "\n    ".join([f"▶ {one_line(heading)}", *rows])

@@ -51,7 +51,9 @@ def _tab(body: bytes, metadata: Metadata) -> _Tab | None:
 def _conversation(tab: _Tab) -> str:
     if tab.is_request:
         return reading.request(tab.protocol, tab.body)
-    return _reply(tab, tab.protocol, tab.body, tab.flow.response.status_code if tab.flow.response else 0)
+    said = _reply(tab, tab.protocol, tab.body, tab.flow.response.status_code if tab.flow.response else 0)
+    summary = record_of(tab.flow).get("summary", "").replace(" · ", "\n")  # The comment's column is narrow.
+    return f"{reading.section('exchange', summary)}\n\n{said}" if summary else said
 
 
 def _reply(tab: _Tab, protocol: Protocol, body: bytes, status: int) -> str:
@@ -69,7 +71,9 @@ def _attempts(tab: _Tab, *, raw: bool) -> str:
         # A flow whose client left early has no second tab to look at.
         if not (tab.is_request and tab.flow.response and tab.flow.response.raw_content):
             outcome = f"answered {leg['status']}" if leg["status"] else "did not answer"
-            sections.append(f"━━ {title}, {outcome}" + (f"\n   {one_line(leg['failure'])}" if leg["failure"] else ""))
+            sections.append(f"━━ {title}, {outcome}")
+            if leg["failure"]:
+                sections.append(reading.section("failure", leg["failure"]))
             if reply:
                 sections.append(reading.as_json(reply) if raw else _reply(tab, protocol, reply, leg["status"]))
     return "\n\n".join(sections) or _nothing(tab, "No provider was asked.")

@@ -78,11 +78,13 @@ def test_all_four_phases_can_be_read(proxy, provider, web, client, upstream, str
     assert json.loads(web.view(flow, "request", "provider raw").partition("\n")[2]) == provider.requests[0].body
     assert ("data: {" in web.view(flow, "response", "provider raw")) == stream
     assert web.view(flow, "response", "raw") == reply.text
+    assert flow["comment"].replace(" · ", "\n    ") in web.view(flow, "response")
 
 
 def test_losses_are_counted_and_listed(proxy, web):
     ask(proxy, question(CHAT, f"{MESSAGES}/m") | {"seed": 7})
-    assert " · 1 loss · " in (flow := web.finished())["comment"]
+    flow = web.finished()
+    assert " · 1 loss · " in flow["comment"]
     assert re.fullmatch(r"seed\n    \w.+", web.view(flow, "request", "losses"))
 
 
@@ -165,7 +167,8 @@ def test_killing_a_live_stream_cancels_the_provider(proxy, provider, web, in_bac
 def test_a_replay_replaces_the_record_and_the_marker(proxy, provider, web):
     provider.script = lambda request: request.error(400, "Not now.")
     ask(proxy, question(RESPONSES, f"{MESSAGES}/m", stream=True), RESPONSES)
-    assert (flow := web.finished())["marked"] == "❌"
+    flow = web.finished()
+    assert flow["marked"] == "❌"
     provider.script = lambda request: ANSWER
     web.act(flow, "replay")
     flow = web.wait_for(lambda flow: "30 out" in flow["comment"], "the replay")

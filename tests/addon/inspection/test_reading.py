@@ -50,7 +50,7 @@ def test_a_refused_message_is_shown_as_sent_among_the_others():
     audio = {"role": "user", "content": [{"type": "input_audio", "input_audio": {"data": "A" * 5000}}]}
     shown = read(CHAT, {"n": 2, "messages": [audio, {"role": "user", "content": "And?"}]})
     assert "    n: 2\n\n▶ as sent\n" in shown
-    assert '"data":"[5,000 characters of base64]"' in shown
+    assert "[5,000 characters of base64]" in " ".join(shown.split())
     assert shown.endswith("▶ user\n    And?")
 
 
@@ -76,7 +76,19 @@ def test_a_cut_stream_shows_what_came_and_why_it_is_not_whole(protocol):
     frames = replies.frames(protocol, Answer("one two three four five six seven eight"))
     shown = reading.reply(protocol, b"".join(frames[: len(frames) // 2 + 1]))
     assert shown.startswith("▶ assistant\n    one two")
-    assert shown.endswith("it ended early")
+    assert shown.endswith("▶ error\n    it ended early")
+
+
+def test_a_vendors_own_tools_are_listed():
+    assert read(RESPONSES, {"tools": [{"type": "web_search"}, {"type": "mcp"}]}).endswith("tools\n    mcp, web_search")
+
+
+def test_long_lines_are_wrapped_and_lose_nothing():
+    text = "word " * 50 + "x" * 200 + "\n\n  indented"
+    _, *rows = reading.section("user", text).split("\n")
+    assert max(map(len, rows)) == 84
+    assert "".join("".join(rows).split()) == "".join(text.split())
+    assert rows[-2:] == ["    ", "      indented"]
 
 
 def test_text_cannot_pass_for_a_heading():
