@@ -129,7 +129,8 @@ def _read_free(node: Node, name: str) -> Any:
 def _read_section(node: Node, schema: Json, name: str) -> Section:
     if not isinstance(node, MappingNode):
         raise ConfigError(f"{_place(node)}: {name} must hold `name: value` pairs, with a space after each colon")
-    section, inherited = Section(_place(node)), []
+    section = Section(_place(node))
+    inherited: list[Node] = []
     known = schema.get("properties")
     for key_node, value in node.value:
         place = _place(key_node)

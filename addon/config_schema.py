@@ -53,7 +53,8 @@ SETTINGS = {
     "unicode_patterns": _of("boolean", "Takes `\\p{...}` in a schema's `pattern`."),
     "schema_subset": _choice(("any", "anthropic", "gemini", "moonshot", "grammar"), "The JSON Schema that it takes."),
     "thinking": _choice(
-        ("any", "never", "budget", "budget_or_adaptive", "adaptive", "always"), "Messages: the `thinking` it takes."
+        ("any", "never", "budget", "budget_or_adaptive", "adaptive", "between_tools", "always"),
+        "Messages: the `thinking` it takes.",
     ),
     "limit_field": _choice(("max_tokens", "max_completion_tokens"), "Chat: the output limit's name."),
     "reasoning_switch": _choice(

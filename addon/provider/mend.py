@@ -213,12 +213,13 @@ def _lessons(said: str, body: Json, protocol: Protocol, profile: Profile, limit:
         refused = ["include"]
     if "cannot both" in said:
         refused = refused[1:]
+    if "user" in refused and re.search("role|messages", said):
+        refused.remove("user")
     if "store" in refused and body["store"] is not False:
         refused.remove("store")  # The client counts on finding this reply again.
     if refused:
         yield {"drop_fields": refused}, f"takes no {', '.join(refused)}"
-    elif whole := [name for name in ("thinking", "reasoning", "output_config") if name in body and names(name)]:
-        if re.search(rf"""(['"`]|: ){whole[0]}(['"`]|$)|{whole[0]}: extra""", said) and not dig(
-            body, f"{whole[0]}.format"
-        ):
-            yield {"drop_fields": whole[:1]}, f"takes no {whole[0]}"
+    for name in ("thinking", "reasoning", "output_config"):
+        is_named = re.search(rf"""(['"`]|: ){name}(['"`]|$)|(^|\s){name}: extra""", said)
+        if is_named and name in body and not dig(body, f"{name}.format"):
+            yield {"drop_fields": [name]}, f"takes no {name}"

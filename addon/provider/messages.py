@@ -1,13 +1,10 @@
 """What one vendor demands of a conversation beyond its protocol's rules. Each edit looks only backwards."""
 
-import hashlib
-import re
 from collections.abc import Iterator
 
 from crosswire.addon.provider.draft import Draft, dig, objects, put
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json, Protocol, jsonio
 
-_REASONING_FIELDS = frozenset({"reasoning_content", "reasoning", "reasoning_details"})
 _GEMINI_SIGNATURE = "extra_content.google.thought_signature"
 
 
@@ -81,18 +78,9 @@ def _with_thinking_block(message: Json) -> Json:
 
 
 def _fit_chat(draft: Draft) -> None:
-    profile, target = draft.profile, draft.profile.target
-    if not draft.translated:  # Translation has seen to these.
-        if not profile.developer_role:
-            draft.edit_each(
-                "messages", lambda each: each | {"role": "system"} if each.get("role") == "developer" else each
-            )
-        if target.reasoning_echo == "never":
-            draft.edit_each("messages", _without_reasoning, "the provider takes no earlier reasoning")
-        if target.reasoning_echo == "always":
-            draft.edit_each("messages", _with_reasoning)
-        if target.call_ids == "nine_alphanumerics":
-            draft.edit_each("messages", _with_short_ids)
+    profile = draft.profile
+    if not (profile.developer_role or draft.translated):
+        draft.edit_each("messages", lambda each: each | {"role": "system"} if each.get("role") == "developer" else each)
     if signature := profile.stand_in_signature:
         draft.edit_each("messages", lambda message: _signed(message, signature))
     if not (profile.late_system and profile.user_after_tool and profile.repeated_user):
@@ -102,25 +90,6 @@ def _fit_chat(draft: Draft) -> None:
         if last.get("role") == "assistant" and not last.get("tool_calls"):
             draft.set("messages", [*before, last | {"prefix": True}])
     _fit_json_output(draft)
-
-
-def _without_reasoning(message: Json) -> Json:
-    return {name: value for name, value in message.items() if name not in _REASONING_FIELDS}
-
-
-def _with_reasoning(message: Json) -> Json:
-    is_missing = message.get("tool_calls") and message.get("reasoning_content") is None
-    return message | {"reasoning_content": ""} if is_missing else message
-
-
-def _with_short_ids(message: Json) -> Json:
-    def shortened(holder: Json, name: str) -> Json:
-        if not isinstance(old := holder.get(name), str) or re.fullmatch("[a-zA-Z0-9]{9}", old):
-            return holder
-        return holder | {name: hashlib.sha256(old.encode()).hexdigest()[:9]}
-
-    calls = [shortened(call, "id") for call in objects(message.get("tool_calls"))]
-    return message | {"tool_calls": calls} if calls else shortened(message, "tool_call_id")
 
 
 def _signed(message: Json, stand_in: str) -> Json:

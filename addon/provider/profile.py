@@ -29,7 +29,7 @@ class Profile:
     limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     efforts: tuple[str, ...] | None = None
     reasoning_switch: Literal["effort", "thinking", "enable_thinking", "chat_template", "reasoning"] = "effort"
-    thinking: Literal["any", "never", "budget", "budget_or_adaptive", "adaptive", "always"] = "any"
+    thinking: Literal["any", "never", "budget", "budget_or_adaptive", "adaptive", "between_tools", "always"] = "any"
     thinks_by_default: bool = False
     reasoning_with_tools: bool = True
     sampling: Literal["always", "without_reasoning", "never"] = "always"
@@ -55,7 +55,7 @@ class Profile:
 
     def overlaid(self, settings: Json) -> "Profile":
         """Headers, bodies and dropped fields add up; any other setting replaces the one below it."""
-        own = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
+        own: Json = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
         target = {name: own.pop(name) for name in _TARGET_FIELDS & own.keys()}
         if dialect := own.pop("dialect", None):
             target["full_dialect"] = dialect == "full"

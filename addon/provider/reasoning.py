@@ -28,7 +28,8 @@ def fit_controls(draft: Draft) -> None:
         if draft.body.get(name.partition(".")[0]) == profile.default_body.get(name.partition(".")[0]):
             draft.set(name, off if is_off else on)  # Else the client has worked the switch itself.
         if is_off:
-            return draft.set(path, None)
+            draft.set(path, None)
+            return
     if profile.efforts == ():
         draft.drop(path, "the model has no effort levels")
     elif profile.efforts and effort in EFFORTS and effort not in profile.efforts:
@@ -36,7 +37,6 @@ def fit_controls(draft: Draft) -> None:
         draft.set(path, nearest, f"the model has no effort {effort}; {nearest} is the nearest")
     if draft.protocol == CHAT and profile.reasoning_switch == "reasoning" and draft.body.get("reasoning") is None:
         draft.set("reasoning.effort", draft.body.pop(path, None))
-    return None
 
 
 def _switch(draft: Draft) -> tuple[str, object, object] | None:
@@ -56,7 +56,7 @@ def _fit_thinking(draft: Draft) -> None:
     takes, kind = draft.profile.thinking, draft.get("thinking.type")
     if takes == "never" or (takes == "budget" and kind == "adaptive"):
         _drop_thinking(draft, "the model does not think" if takes == "never" else "the model thinks only on a budget")
-    elif takes in ("adaptive", "always") and kind == "enabled":
+    elif takes in ("adaptive", "between_tools", "always") and kind == "enabled":
         draft.set("thinking.type", "adaptive")
         draft.drop("thinking.budget_tokens", "the model takes no thinking budget")
         draft.set("thinking.display", draft.get("thinking.display") or "summarized")  # As a budget implied.
@@ -64,6 +64,8 @@ def _fit_thinking(draft: Draft) -> None:
         _drop_thinking(draft, "the model always thinks, so it is asked for low effort")
         draft.set("output_config.effort", "low")
     elif kind == "disabled" and draft.profile.thinks_by_default:
+        if takes == "between_tools":
+            draft.set("thinking", {"type": "between_tools"}, "this is the least that the model thinks")
         draft.drop("output_config.effort", "the provider takes no effort with thinking disabled")
 
 
@@ -76,13 +78,12 @@ def _drop_thinking(draft: Draft, loss: str) -> None:
 
 def is_on(draft: Draft) -> bool:
     if draft.protocol == ANTHROPIC:
-        said, off = draft.get("thinking.type"), ("disabled", False)
+        said = draft.get("thinking.type")
     else:
-        switch = _switch(draft)
-        said, off = (draft.get(switch[0]) if switch else None), ("disabled", False)
+        said = draft.get(switch[0]) if (switch := _switch(draft)) else None
         if said is None and (effort := draft.get(EFFORT_PATHS[draft.protocol])) is not None:
             return bool(effort != "none")
-    return draft.profile.thinks_by_default if said is None else said not in off
+    return draft.profile.thinks_by_default if said is None else said not in ("disabled", False)
 
 
 def clashes_with_forced_tools(draft: Draft) -> bool:

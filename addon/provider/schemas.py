@@ -15,11 +15,17 @@ _OUTPUT_SCHEMA = {
 }
 # Where schemas nest. Nothing else is entered, so a property or an example that is named `pattern` is safe.
 _BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-_DIRECT = ("items", "prefixItems", "additionalProperties", "propertyNames", "contains", "anyOf", "oneOf", "allOf", "not", "if", "then", "else")  # fmt: skip
+_DIRECT = (
+    "items", "prefixItems", "additionalProperties", "propertyNames", "contains",
+    "anyOf", "oneOf", "allOf", "not", "if", "then", "else",
+)  # fmt: skip
 _UNICODE_CLASS = re.compile(r"\\[pP]\{")
 _BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
 _GRAMMAR_REPEATS = 2000  # llama.cpp refuses a rule that repeats this often.
-_NOT_STRICT = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "maxItems", "uniqueItems", "minProperties", "maxProperties"}  # fmt: skip
+_NOT_STRICT = {
+    "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf",
+    "minLength", "maxLength", "maxItems", "uniqueItems", "minProperties", "maxProperties",
+}  # fmt: skip
 _STRICT_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
 _STRICT_BUDGET = (20, 24, 16)  # Anthropic's most for one request: tools, optional parameters, union parameters.
 _LOSS = "schema keywords that the provider refuses were moved into descriptions"

@@ -1,0 +1,205 @@
+import copy
+
+import pytest
+
+from crosswire.addon.provider.draft import dig
+from crosswire.addon.provider.prepare import prepare
+from crosswire.addon.provider.profile import PRESETS
+from crosswire.addon.provider.transport import endpoint, request_headers
+from crosswire.protocol import ANTHROPIC, CHAT, PROTOCOLS, RESPONSES, jsonio
+from crosswire.translation import Exchange, new_context
+from crosswire.translation.losses import Losses
+
+USER = {"role": "user", "content": "Hi"}
+CALL = {"role": "assistant", "tool_calls": [{"id": "call_1", "function": {"name": "f", "arguments": "{}"}}]}
+RESULT = {"role": "tool", "tool_call_id": "call_1", "content": "1"}
+TOOLS = [{"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in "fg"]
+ASK = {
+    ANTHROPIC: {"messages": [USER], "max_tokens": 128000, "temperature": 0.5, "output_config": {"effort": "xhigh"}},
+    CHAT: {"messages": [USER], "max_tokens": 128000, "temperature": 0.5, "reasoning_effort": "xhigh"},
+}
+# The model, the URL, and the fields that are particular to it.
+EXPECTED = {
+    "openai": (
+        "o3",
+        "api.openai.com:443/v1/responses",
+        {"max_output_tokens": 100000, "reasoning.effort": "high", "temperature": None},
+    ),
+    "azure": (
+        "gpt-4o",
+        "r.openai.azure.com:443/openai/v1/responses",
+        {"max_output_tokens": 16384, "reasoning": None, "temperature": 0.5},
+    ),
+    "anthropic": (
+        "claude-haiku-4-5",
+        "api.anthropic.com:443/v1/messages",
+        {"max_tokens": 64000, "output_config": None},
+    ),
+    "deepseek": (
+        "deepseek-v4-pro",
+        "api.deepseek.com:443/chat/completions",
+        {"max_tokens": 128000, "thinking.type": "enabled", "reasoning_effort": "max"},
+    ),
+    "gemini": (
+        "gemini-3-pro",
+        "generativelanguage.googleapis.com:443/v1beta/openai/chat/completions",
+        {"max_tokens": 65536, "reasoning_effort": "high"},
+    ),
+    "openrouter": (
+        "a/b",
+        "openrouter.ai:443/api/v1/chat/completions",
+        {"reasoning.effort": "xhigh", "reasoning_effort": None},
+    ),
+    "groq": (
+        "qwen/qwen3-32b",
+        "api.groq.com:443/openai/v1/chat/completions",
+        {"max_completion_tokens": 40960, "reasoning_effort": "default"},
+    ),
+    "mistral": (
+        "mistral-large-latest",
+        "api.mistral.ai:443/v1/chat/completions",
+        {"max_tokens": 128000, "reasoning_effort": None},
+    ),
+    "xai": ("grok-4.5", "api.x.ai:443/v1/responses", {"reasoning": {"effort": "high"}}),
+    "kimi": ("kimi-k2.6", "api.moonshot.ai:443/v1/chat/completions", {"temperature": None, "thinking.type": "enabled"}),
+    "glm": (
+        "glm-4.7",
+        "api.z.ai:443/api/paas/v4/chat/completions",
+        {"thinking": {"type": "enabled", "clear_thinking": False}, "reasoning_effort": None},
+    ),
+    "qwen": (
+        "qwen3.6-plus",
+        "dashscope-intl.aliyuncs.com:443/compatible-mode/v1/chat/completions",
+        {"enable_thinking": True, "preserve_thinking": True},
+    ),
+    "minimax": (
+        "MiniMax-M2.5",
+        "api.minimax.io:443/anthropic/v1/messages",
+        {"output_config": None, "max_tokens": 128000},
+    ),
+    "ollama": ("qwen3", "127.0.0.1:11434/v1/chat/completions", {"max_tokens": 128000, "reasoning_effort": "high"}),
+    "vllm": ("m", "127.0.0.1:8000/v1/chat/completions", {"chat_template_kwargs.enable_thinking": True}),
+    "llamacpp": ("m", "127.0.0.1:8080/v1/chat/completions", {"max_tokens": 128000, "max_completion_tokens": None}),
+    "lmstudio": ("m", "127.0.0.1:1234/v1/chat/completions", {"max_tokens": 128000}),
+}
+
+
+def provider(preset):
+    return f"preset: {preset}" + (", base_url: 'https://r.openai.azure.com'" if preset == "azure" else "")
+
+
+def sent(destination, body):
+    before, losses = copy.deepcopy(body), Losses()
+    request = jsonio.loads(prepare(body, destination, destination.profile, losses))
+    assert body == before
+    return request, [loss.path for loss in losses]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_each_preset_makes_its_vendors_request(route, preset):
+    model, url, wanted = EXPECTED[preset]
+    client = CHAT if preset in ("anthropic", "minimax") else ANTHROPIC
+    destination = route(provider(preset), model, client)
+    context = new_context(destination.profile.target)
+    exchange = Exchange(client, destination.provider.protocol, ASK[client] | {"model": "asked"}, context)
+    request, _ = sent(destination, exchange.request)
+    assert {path: dig(request, path) for path in ("model", *wanted)} == {"model": model} | wanted
+    assert "{1}:{2}{3}".format(*endpoint(destination.provider, "generate")) == url
+    auth = {"azure": (b"api-key", b"k"), "anthropic": (b"x-api-key", b"k")}.get(preset, (b"authorization", b"Bearer k"))
+    assert auth in request_headers(destination, "k", client, [])
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_odd_shapes_never_crash(route, preset):
+    names = (
+        "thinking",
+        "reasoning",
+        "reasoning_effort",
+        "tools",
+        "tool_choice",
+        "response_format",
+        "max_tokens",
+        "input",
+    )
+    for protocol in PRESETS[preset].urls:
+        destination = route(f"{provider(preset)}, protocol: {protocol}", EXPECTED[preset][0])
+        for odd in (None, 7, "required", [None, {"type": []}], {"type": {}, "effort": []}):
+            messages = [odd, {"role": odd, "content": odd, "tool_calls": odd}]
+            assert (
+                sent(destination, dict.fromkeys(names, odd) | {"messages": messages})[0]["model"] == destination.model
+            )
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_an_unknown_provider_gets_a_same_protocol_request_as_it_is(route, protocol):
+    body = {"model": "m", "messages": [USER, USER], "max_completion_tokens": 9, "novel": None, "top_k": 1}
+    assert sent(route(f"protocol: {protocol}, base_url: 'http://a.example'"), body) == (body, [])
+
+
+def test_the_users_fields_merge_deeply_and_drop_by_path(route):
+    destination = route("preset: openai, extra_body: {text: {verbosity: low}}, drop_fields: [reasoning.summary]")
+    request, losses = sent(destination, {"text": {"format": 1}, "reasoning": {"summary": "auto"}})
+    assert (request, losses) == ({"model": "m", "text": {"format": 1, "verbosity": "low"}}, ["reasoning.summary"])
+
+
+@pytest.mark.parametrize(
+    ("model", "asked", "given"),
+    [
+        ("claude-haiku-4-5", {"type": "adaptive"}, None),
+        ("claude-opus-4-8", {"type": "enabled", "budget_tokens": 2000}, {"type": "adaptive", "display": "summarized"}),
+        ("claude-opus-5-6", {"type": "disabled"}, None),
+        ("claude-sonnet-5-5", {"type": "disabled"}, {"type": "between_tools"}),
+        ("claude-haiku-4-5", {"type": "enabled", "budget_tokens": 9000}, {"type": "enabled", "budget_tokens": 3000}),
+    ],
+)
+def test_each_claude_gets_the_thinking_that_it_takes(route, model, asked, given):
+    request, losses = sent(
+        route("preset: anthropic", model), {"messages": [USER], "max_tokens": 4000, "thinking": asked}
+    )
+    assert request.get("thinking") == given
+    assert losses
+
+
+def test_budget_thinking_is_off_only_in_a_loop_that_began_without_it(route):
+    destination = route(
+        "preset: anthropic, extra_body: {thinking: {type: enabled, budget_tokens: 1024}}", "claude-haiku-4-5"
+    )
+    plain = {"role": "assistant", "content": [{"type": "tool_use"}]}
+    thought = {"role": "assistant", "content": [{"type": "thinking"}, {"type": "tool_use"}]}
+    assert "thinking" not in sent(destination, {"messages": [USER, plain, USER]})[0]
+    assert "thinking" in sent(destination, {"messages": [USER, thought, USER, plain, USER]})[0]
+
+
+def test_a_forced_tool_is_kept_in_whichever_way_the_provider_allows(route):
+    body = {"messages": [USER], "tools": TOOLS, "tool_choice": {"type": "function", "function": {"name": "g"}}}
+    assert sent(route("preset: deepseek", "deepseek-v4-pro"), body)[0]["thinking"] == {"type": "disabled"}
+    request, _ = sent(route("preset: lmstudio"), body)
+    assert (request["tools"], request["tool_choice"]) == (TOOLS[1:], "required")
+
+
+def test_history_follows_each_vendors_rules(route):
+    body = {"messages": [USER, CALL, RESULT, USER, USER]}
+    mistral = sent(route("preset: mistral"), body)[0]["messages"]
+    assert [each["role"] for each in mistral] == ["user", "assistant", "tool", "assistant", "user", "user"]
+    assert sent(route("preset: vllm"), body)[0]["messages"][3:] == [{"role": "user", "content": "Hi\n\nHi"}]
+    call = sent(route("preset: gemini", "gemini-3-pro"), body)[0]["messages"][1]["tool_calls"][0]
+    assert call["extra_content"] == {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+def test_a_unicode_pattern_moves_to_the_description_but_a_property_of_that_name_stays(route):
+    schema = {"properties": {"pattern": {"type": "string", "pattern": r"\p{L}"}}}
+    request, losses = sent(route("preset: openai", client=RESPONSES), {"tools": [{"parameters": schema}]})
+    assert request["tools"][0]["parameters"]["properties"] == {
+        "pattern": {"type": "string", "description": r'(pattern: "\\p{L}")'}
+    }
+    assert losses == ["tools"]
+    assert sent(route("preset: anthropic"), {"tools": [{"input_schema": schema}]})[1] == []
+
+
+def test_strict_tools_stay_within_anthropics_limits(route):
+    bounded = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 1}}, "required": ["n"]}
+    recursive = {"type": "object", "properties": {"next": {"$ref": "#"}}}
+    tools = [{"strict": True, "input_schema": schema} for schema in (recursive, *[bounded] * 21)]
+    fitted = sent(route("preset: anthropic", client=CHAT), {"tools": tools})[0]["tools"]
+    assert ["strict" in tool for tool in fitted] == [False, *[True] * 20, False]
+    assert fitted[1]["input_schema"]["properties"]["n"] == {"type": "integer", "description": "(minimum: 1)"}
