@@ -20,6 +20,7 @@ from crosswire.protocol import Json, WireError, jsonio
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _HINTS = {
     r"'\\t'": "indent with spaces, not tabs",
+    "character '`'": "remove the ``` lines that came with the pasted text",
     "alias": 'put a value that starts with * in quotes, as in "*haiku*"',
     "escape": "write backslashes in 'single quotes'",
     "got '{'": 'inside { } or [ ], put "${VARIABLE}" in quotes',

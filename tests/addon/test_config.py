@@ -67,6 +67,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, text):
         ("routes:\n- {provider: demo}", "either `model` or `model_regex`"),
         ("access_keys:\n- ${UNSET}", "needs the environment variable UNSET"),
         ("store_days: -1", "a positive number"),
+        ("```yaml\noffline: true\n```", "line 1: invalid YAML: remove the ```"),
     ],
 )
 def test_an_error_names_the_place_and_the_cause_but_no_key(load, text, message):
