@@ -6,6 +6,7 @@ from pathlib import Path
 
 from crosswire.addon.config import Config, ConfigError, load_config
 
+# At the root of a checkout, and of the installed package alike: pyproject.toml maps the one to the other.
 SHIPPED = Path(__file__).resolve().parent.parent / "routes.yaml"
 
 logger = logging.getLogger(__name__)

@@ -1,0 +1,1 @@
+"""The `crosswire` command. The proxy itself imports none of this."""

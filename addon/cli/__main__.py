@@ -1,0 +1,3 @@
+from crosswire.addon.cli.commands import main
+
+main()

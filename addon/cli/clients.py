@@ -1,0 +1,90 @@
+"""What particular clients need to be told. The user's own settings always win."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise, takewhile
+from pathlib import Path
+
+import click
+
+from crosswire.addon import catalogue, credentials
+from crosswire.addon.config import Config
+from crosswire.addon.generation import missing_key
+from crosswire.addon.routing import Destination, plan
+from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Protocol
+from crosswire.translation import Failure
+
+PLACEHOLDER = credentials.PLACEHOLDER.decode()
+ANY_VENDOR = "https://vendor.invalid"  # Stands for the address that a client will use.
+
+# Each key, the protocols that it is used for, and the variables that would do in its place.
+_KEYS: dict[str, tuple[tuple[Protocol, ...], tuple[str, ...]]] = {
+    "ANTHROPIC_API_KEY": ((ANTHROPIC,), ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")),
+    "OPENAI_API_KEY": ((RESPONSES, CHAT), ()),
+    "CODEX_API_KEY": ((RESPONSES,), ()),
+}
+_CLAUDE_MODELS = {"opus": "claude-opus-5-6", "sonnet": "claude-sonnet-5", "haiku": "claude-haiku-5-5"}
+
+
+def prepare(config: Config, command: Sequence[str], environ: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+    """The arguments for the command's program, and the variables to add."""
+    program, arguments = Path(command[0]).stem.lower(), list(command[1:])
+    variables = placeholders(config, environ)
+    if program == "claude":
+        variables |= claude_variables(config, _named_model(arguments), environ)
+        if "ANTHROPIC_API_KEY" in variables:  # It would ask whether to use a key, and suggest No.
+            variables["ANTHROPIC_AUTH_TOKEN"] = variables.pop("ANTHROPIC_API_KEY")
+    elif program == "codex" and (window := _window(config, _named_model(arguments), RESPONSES)):
+        arguments[:0] = "-c", f"model_context_window={window}"
+    return arguments, variables
+
+
+def placeholders(config: Config, environ: Mapping[str, str]) -> dict[str, str]:
+    """Clients will not start without a key. But they prefer one to their login, which `original` needs."""
+    return {
+        name: PLACEHOLDER
+        for name, (protocols, others) in _KEYS.items()
+        if not any(environ.get(each, "").strip() for each in (name, *others))
+        and not any(_may_reach_original(config, protocol) for protocol in protocols)
+    }
+
+
+def claude_variables(config: Config, model: str | None, environ: Mapping[str, str]) -> dict[str, str]:
+    model = model or environ.get("ANTHROPIC_MODEL") or "opus"
+    model = _CLAUDE_MODELS.get(model, model)
+    variables = {}
+    if window := _window(config, model, ANTHROPIC):
+        # The first is for names that Claude Code does not know, the second for its own.
+        variables = dict.fromkeys(("CLAUDE_CODE_MAX_CONTEXT_TOKENS", "CLAUDE_CODE_AUTO_COMPACT_WINDOW"), str(window))
+    if _destinations(config, model, ANTHROPIC):
+        for family, name in _CLAUDE_MODELS.items():  # Its side calls would be refused.
+            if not _destinations(config, name, ANTHROPIC):
+                variables[f"ANTHROPIC_DEFAULT_{family.upper()}_MODEL"] = model
+    return {name: value for name, value in variables.items() if not environ.get(name)}
+
+
+def _may_reach_original(config: Config, protocol: Protocol) -> bool:
+    choices = [each for route in config.routes if route.request_protocol in (None, protocol) for each in route.choices]
+    return any(each and each.provider == "original" for each in (*choices, config.defaults.get(protocol)))
+
+
+def _named_model(arguments: Sequence[str]) -> str | None:
+    options = takewhile("--".__ne__, arguments)
+    words = [part for word in options for part in (word.split("=", 1) if word.startswith("--model=") else [word])]
+    return next((value for option, value in reversed([*pairwise(words)]) if option in ("--model", "-m")), None)
+
+
+def _destinations(config: Config, model: str, protocol: Protocol) -> tuple[Destination, ...]:
+    with suppress(Failure):
+        return plan(config, model, protocol, ANY_VENDOR).destinations
+    return ()
+
+
+def _window(config: Config, model: str | None, protocol: Protocol) -> int | None:
+    """Also says now, before the client takes the screen, if the model's provider has no key."""
+    destinations = _destinations(config, model, protocol) if model else ()
+    if not destinations or destinations[0].kind != "configured":
+        return None
+    if destinations[0].provider.missing_variable:
+        click.echo(f"crosswire: {missing_key(destinations[0])}", err=True)
+    return catalogue.context_window(destinations[0])

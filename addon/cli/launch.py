@@ -1,0 +1,103 @@
+"""Starts mitmproxy with the addon: in this process, or behind it for as long as it lives."""
+
+import errno
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+import click
+
+from crosswire.addon.access import is_loopback
+from crosswire.addon.cli import environment, trust
+from crosswire.addon.store import data_folder
+
+LOOPBACK = "127.0.0.1"
+
+_FOLDER = Path(__file__).parent
+_LOGS_KEPT = 20
+
+
+def serve(routes: Path, host: str, port: int, web_port: int | None, more_options: Sequence[str]) -> None:
+    from mitmproxy.tools.main import mitmdump, mitmweb
+
+    options = ["-s", str(_FOLDER.with_name("main.py")), "--listen-host", host, "--listen-port", str(port)]
+    options += "--set", f"routes={routes}", "--set", f"ssl_verify_upstream_trusted_ca={trust.for_providers(os.environ)}"
+    if not any(option.startswith(("-m", "--mode")) for option in more_options):
+        options += _mode(port)
+    with _reserve(host, port, "--port"):
+        if web_port is not None:
+            _reserve(LOOPBACK, web_port, "--web-port").close()
+            options += "--web-port", str(web_port)
+    os.environ.update(environment.no_proxy(os.environ))  # A company's proxy cannot reach a local provider.
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    (mitmdump if web_port is None else mitmweb)([*options, *more_options])
+
+
+@contextmanager
+def in_background(routes: Path) -> Iterator[tuple[int, Path]]:
+    """Gives the proxy's port and its log."""
+    environment.upstream(os.environ)  # Refused here, where the user sees it.
+    # -P keeps the working folder's modules out of a process that holds keys.
+    command = [sys.executable, "-P", "-m", "crosswire.addon.cli", "serve", "--routes", str(routes), "--port", "0"]
+    descriptor, log = tempfile.mkstemp(".log", "proxy-", _log_folder())
+    with (
+        open(descriptor, "wb") as output,
+        subprocess.Popen(
+            [*command, "--", "-s", str(_FOLDER / "lifeline.py")],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            # Out of reach of the terminal's Ctrl-C and Ctrl-Z.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        ) as proxy,
+    ):
+        assert proxy.stdin and proxy.stderr
+        try:
+            said = proxy.stderr.read()
+            if not (port := said.rpartition(b"port=")[2].strip()).isdigit():
+                output.write(said)
+                raise click.ClickException(f"The proxy did not start; the reason is in {log}.")
+            yield int(port), Path(log)
+        finally:
+            proxy.stdin.close()
+            with suppress(subprocess.TimeoutExpired):
+                proxy.wait(10)  # It writes the last usage to the store.
+            proxy.kill()
+
+
+def _mode(port: int) -> list[str]:
+    url = environment.upstream(os.environ)
+    if not url or (url.port == port and is_loopback(url.hostname or "")):
+        return ["--mode", "regular"]
+    login = ["--upstream-auth", f"{unquote(url.username)}:{unquote(url.password or '')}"] if url.username else []
+    return ["--mode", f"upstream:{url.scheme}://{url.netloc.rpartition('@')[2]}", *login]
+
+
+def _reserve(host: str, port: int, option: str) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            problem = f"Port {port} is in use; stop the program that has it, or choose another with {option}."
+        elif error.errno == errno.EACCES:
+            problem = f"You may not listen on port {port}; choose another with {option}."
+        else:
+            problem = f"{host} is not an address of this machine; choose another with --host."
+        raise click.ClickException(problem) from None
+
+
+def _log_folder() -> Path:
+    folder = data_folder() / "logs"
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+    folder.mkdir(exist_ok=True)
+    with suppress(OSError):  # Another run may be doing the same.
+        for old in sorted(folder.glob("proxy-*.log"), key=os.path.getmtime)[: 1 - _LOGS_KEPT]:
+            old.unlink()
+    return folder
