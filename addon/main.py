@@ -4,4 +4,4 @@ from crosswire.addon.inspection.inspector import Inspector
 from crosswire.addon.proxy import Crosswire
 
 proxy = Crosswire()
-addons = [proxy, Inspector(lambda: proxy._gateway.services.config.secrets if proxy._gateway else ())]
+addons = [proxy, Inspector(proxy.secrets)]

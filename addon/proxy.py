@@ -34,6 +34,9 @@ class Crosswire:
         self._gateway: Gateway | None = None
         self._chores: asyncio.Task[None] | None = None
 
+    def secrets(self) -> tuple[str, ...]:
+        return self._gateway.services.config.secrets if self._gateway else ()
+
     def load(self, loader: Loader) -> None:
         loader.add_option("routes", str, "", "Crosswire's routes file. The default is routes.yaml beside addon/.")
         ctx.options.connection_strategy = "lazy"  # Or the vendor is dialled before any request is seen.
@@ -71,7 +74,9 @@ class Crosswire:
             await self._gateway.services.close()
 
     def client_connected(self, client: Client) -> None:
-        client.error = "Crosswire has no routes."
+        if client.error:
+            return
+        client.error = "Crosswire has no routes."  # Until it is let in, so that a fault here fails closed.
         if not self._gateway:
             return
         self._refresh_config()
@@ -105,7 +110,8 @@ class Crosswire:
 
     async def request(self, flow: http.HTTPFlow) -> None:
         """The carrier takes every live request. This is for replayed ones, and fails closed for any other."""
-        if layer.CARRIED in flow.metadata and not flow.is_replay:
+        is_from_file = not flow.live
+        if is_from_file or (layer.CARRIED in flow.metadata and not flow.is_replay):
             return
         flow.response = http.Response.make(500, "Crosswire could not take this request, so it went nowhere.")
         if flow.is_replay and self._gateway:

@@ -42,6 +42,7 @@ class Outlet:
         self._handler, self._config = handler, config
         self._tls = [each for each in reversed(stream.context.layers) if isinstance(each, ClientTLSLayer)]
         self._transport = cast(asyncio.StreamWriter, handler.transports[stream.context.client].writer).transport
+        self._task = asyncio.current_task()
         self._chunked = False
         self._head = b""  # Goes out with the first data.
         self._shown: list[bytes] | None = [] if inspection.keeps_flows() else None
@@ -69,6 +70,8 @@ class Outlet:
     def write(self, data: bytes) -> bool:
         if self._shown is not None:
             self._shown.append(data)
+            if self._flow.error and self._task and not self._task.cancelling():
+                self._task.cancel()  # The user aborted the flow in mitmweb.
         if data and self._chunked:
             data = b"%x\r\n%b\r\n" % (len(data), data)
         elif data:
