@@ -6,7 +6,8 @@ gives way only once its arguments are whole, so that interleaved calls come out 
 call is not closed before it is known whether the output limit cut it off.
 """
 
-from collections import deque
+import re
+from collections import defaultdict, deque
 from collections.abc import Hashable
 
 from crosswire.protocol import ANTHROPIC, Json, WireError, jsonio
@@ -16,6 +17,8 @@ from crosswire.translation.events import Block, Citation, Ending, Kind, Reply, S
 from crosswire.translation.job import Job
 from crosswire.translation.rules import freeform, ids, tokens
 from crosswire.translation.rules.stops import StopFinder
+
+_ESCAPE = re.compile(r"\\.", re.DOTALL)
 
 
 class Blocks:
@@ -31,7 +34,8 @@ class Blocks:
         self._unwrapper: freeform.Unwrapper | None = None
         self._stops = StopFinder(job.stops) if job.stops else None
         self._text_key: Hashable = None
-        self._parsed_pieces = 0
+        self._last_text: Block | None = None
+        self._braces: defaultdict[Block, _Braces] = defaultdict(_Braces)
         self.argument_pieces = 0
 
     @property
@@ -69,9 +73,9 @@ class Blocks:
                 self._add(block)
 
     def call(self, key: Hashable, call_id: str, name: str, tool: Tool | None = None) -> None:
-        """Begins a call, or adds the id or name that an earlier piece lacked."""
+        """Begins a call, or adds the id or name that an earlier piece lacked. An ended call's key is free again."""
         block = self._calls.get(key)
-        if not block:
+        if not block or block in self._ended:
             self._release_held_text()
             block = self._calls[key] = Block("call", key)
             self._add(block)
@@ -99,16 +103,17 @@ class Blocks:
         if (block := self._calls.get(key)) and not block.closed:
             block.cut = cut
             self._ended.add(block)
-            if self._queue and self._queue[0] is block and not cut and self._became_whole(block):
+            if self._queue and self._queue[0] is block and not cut and self._may_give_way(block):
                 self._close_head()
 
     def has_whole_arguments(self, key: Hashable) -> bool:
-        return _object_in("".join(self._calls[key].pieces)) is not None
+        call = self._calls[key]
+        return self._braces[call].are_closed(call.pieces)
 
     def cite(self, citation: Citation) -> None:
         self._release_held_text()
-        if cited := next((block for block in reversed(self._queue) if block.kind == "text"), None):
-            cited.citations.append(citation)
+        if self._last_text and not self._last_text.closed:
+            self._last_text.citations.append(citation)
         else:
             self.job.losses.add("reply", "a citation came with no text to attach it to")
 
@@ -121,8 +126,8 @@ class Blocks:
         reply = self.reply
         if reply.stop_sequence:
             ending, stop_sequence = "stop_sequence", reply.stop_sequence
-        for block in self._queue:
-            if block.kind == "call" and self._is_cut(block, ending):
+        for block in (*reply.blocks, *self._queue):
+            if block.kind == "call" and (block.cut or (not block.closed and self._is_cut(block, ending))):
                 block.cut, ending = True, "filtered" if ending == "filtered" else "limit"
         self._queue += self._late_reasoning
         while self._queue:
@@ -156,11 +161,15 @@ class Blocks:
         self._queue += self._late_reasoning
         self._late_reasoning.clear()
         self._queue.append(block)
+        if block.kind == "text":
+            self._last_text = block
+        elif block.kind in ("call", "search") and self._last_text and not self._last_text.closed:
+            self._last_text.before_call = True
         while len(self._queue) > 1:
             head = self._queue[0]
-            if head.kind == "call" and head not in self._ended and not self._became_whole(head):
+            if head.kind == "call" and head not in self._ended and not self._may_give_way(head):
                 break
-            self._close_head(before_call=block.kind == "call")
+            self._close_head()
 
     def _append(self, block: Block, text: str) -> None:
         block.pieces.append(text)
@@ -193,11 +202,10 @@ class Blocks:
         if text := self._unwrapper.feed(text) if self._unwrapper else text:
             self._writer.delta(block, text)
 
-    def _close_head(self, *, before_call: bool = False) -> None:
+    def _close_head(self) -> None:
         block = self._queue.popleft()
-        self._flowing, self._parsed_pieces = None, 0
+        self._flowing = None
         block.text, block.closed = "".join(block.pieces), True
-        block.before_call = before_call or any(later.kind == "call" for later in self._queue if block.kind == "text")
         if block.kind == "reasoning" and not block.opaque and (block.state or self.job.client != self.job.provider):
             block.opaque = envelope.seal(self.job.provider, self.job.target.issuer, block.state)
         if block.kind == "call":
@@ -228,6 +236,7 @@ class Blocks:
             block.text = arguments["input"]
         # OpenAI's function calls carry text, which its clients know to check. The others promise an object.
         if arguments is None and not self.watching and (self.job.client == ANTHROPIC or block.tool.kind != "function"):
+            block.cut = True
             raise WireError("a tool call's arguments are not a JSON object")
         block.arguments = arguments or {}
         if block.index < 0:
@@ -235,24 +244,38 @@ class Blocks:
         if rest := block.text[len(shown) :]:
             self._writer.delta(block, rest)
 
-    def _became_whole(self, head: Block) -> bool:
-        if not head.tool.name or len(head.pieces) == self._parsed_pieces:
-            return False
-        self._parsed_pieces = len(head.pieces)
-        return self.has_whole_arguments(head.key)
+    def _may_give_way(self, call: Block) -> bool:
+        return bool(call.tool.name) and self._braces[call].are_closed(call.pieces)
 
     def _is_cut(self, call: Block, ending: Ending) -> bool:
         """Some providers report an ordinary ending for arguments that the limit cut off."""
         stopped = ending in ("limit", "filtered")
         if not call.pieces:
-            return call.cut or (stopped and call is self._queue[-1])
+            return stopped and call is self._queue[-1]
         try:
             jsonio.loads("".join(call.pieces))
         except jsonio.UnfinishedJson:
             return True
         except WireError:
-            return call.cut or stopped
-        return call.cut
+            return stopped
+        return False
+
+
+class _Braces:
+    """Tells whether a growing JSON object has reached its end. Each piece is read once, however often it is asked."""
+
+    def __init__(self) -> None:
+        self._read = self._depth = 0
+        self._unclosed = ""  # The quote and the backslash that the next piece goes on from.
+
+    def are_closed(self, pieces: list[str]) -> bool:
+        text = _ESCAPE.sub("", self._unclosed + "".join(pieces[self._read :]))
+        runs = text.split('"')
+        outside_strings = "".join(runs[::2])
+        self._read = len(pieces)
+        self._depth += outside_strings.count("{") - outside_strings.count("}")
+        self._unclosed = '"' * (len(runs) % 2 == 0) + "\\" * text.endswith("\\")
+        return bool(pieces) and pieces[0].startswith("{") and not self._depth and not self._unclosed
 
 
 def _object_in(text: str) -> Json | None:

@@ -13,8 +13,9 @@ _OVERFLOW_WORDING = re.compile(
     r"|exceeds? (the |its |this )?(model's |available |maximum )*context[ _](window|size|length|limit)"
     r"|exceed_context_size|too_many_prompt_tokens|context window exceeds|exceeded model token limit"
     r"|input token count.{0,40}exceeds the maximum|reduce the length of the messages|range of input length"
-    r"|greater than the context length|longer than the maximum model length|prompt exceeds max length"
-    r"|model_context_window_exceeded|prompt token count of \d+ exceeds",
+    r"|(greater|longer) than the (model'?s )?context length|longer than the maximum model length"
+    r"|prompt exceeds max length|model_context_window_exceeded|prompt token count of \d+ exceeds"
+    r"|maximum allowed input length|but the configured context size is|context length (is|of) only",
     re.IGNORECASE,
 )
 # An error inside a stream has no status of its own, only a name.
@@ -36,6 +37,8 @@ _STATUS_BY_NAME = {
     "timeout_error": 504,
     "overloaded_error": 529,
 }
+_MESSAGE_FIELDS = ("message", "error", "detail", "status_msg", "msg")
+_STATUS = re.compile(r"[45]\d\d", re.ASCII)
 _MARKUP = re.compile(r"<[^<>]*>")
 
 
@@ -62,6 +65,20 @@ def broken_reply(reason: object) -> Failure:
     return Failure(502, f"The provider's reply is broken: {reason}")
 
 
+def is_error(payload: Json) -> bool:
+    """For what came under HTTP 200."""
+    status = payload.get("base_resp")  # MiniMax's, on every reply.
+    failed = isinstance(status, dict) and status.get("status_code")
+    return bool(failed or payload.get("error") or "error" in (payload.get("type"), payload.get("object")))
+
+
+def not_a_reply(payload: Json, expected: str) -> Failure:
+    """What stands in a reply's place often says why."""
+    if any(isinstance(payload.get(name), str) for name in _MESSAGE_FIELDS):
+        return read_error(payload)
+    return broken_reply(f"it is not {expected}")
+
+
 def read_error_body(body: bytes, status: int) -> Failure:
     try:
         return read_error(jsonio.loads(body), status)
@@ -75,7 +92,7 @@ def read_error(payload: Any, status: int = 200) -> Failure:
     outer = payload[0] if isinstance(payload, list) and payload else payload
     outer = outer if isinstance(outer, dict) else {"message": outer}
     inner = next((outer[key] for key in ("error", "base_resp", "detail") if isinstance(outer.get(key), dict)), outer)
-    said = next((inner[key] for key in ("message", "error", "detail", "status_msg") if inner.get(key)), inner)
+    said = next((inner[key] for key in _MESSAGE_FIELDS if inner.get(key)), inner)
     message = said if isinstance(said, str) else jsonio.dumps_text(said)[:2000]
     if isinstance(inner.get("metadata"), dict) and isinstance(raw := inner["metadata"].get("raw"), str):
         message += f": {raw}"  # OpenRouter keeps the real cause here.
@@ -84,8 +101,8 @@ def read_error(payload: Any, status: int = 200) -> Failure:
     )
     if status < 400:
         numbers = (inner.get("code"), inner.get("status_code"), outer.get("status"))
-        stated = next((number for number in numbers if isinstance(number, int) and 400 <= number < 600), 502)
-        status = _STATUS_BY_NAME.get(code or "") or _STATUS_BY_NAME.get(kind or "") or stated
+        stated = next((int(str(number)) for number in numbers if _STATUS.fullmatch(str(number))), None)
+        status = stated or _STATUS_BY_NAME.get(code or "") or _STATUS_BY_NAME.get(kind or "") or 502
     if status != 429 and _OVERFLOW_WORDING.search(f"{code} {kind} {message[:4000]}"):
         status, code = 400, OVERFLOW
     return Failure(status, message, code, param, original=inner if inner is outer.get("error") else None)

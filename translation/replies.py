@@ -119,6 +119,8 @@ class ReplyTranslator:
             data = sse.data_of(frame)
             if len(data) < 12:
                 if not (data := data.strip()):
+                    if (bare := frame.lstrip().removeprefix(b"error:").lstrip()).startswith((b"{", b"[")):
+                        raise read_error_body(bare, 200)  # Some servers leave the framing behind when they fail.
                     continue
                 if data == b"[DONE]":
                     return self._close(said_done=True)

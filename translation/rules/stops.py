@@ -1,6 +1,7 @@
 """Stop sequences, enforced in the reply for a provider that cannot be told of them."""
 
-import re
+from collections import deque
+from dataclasses import dataclass, field
 
 from crosswire.translation.failure import refusal
 
@@ -14,32 +15,55 @@ def checked(stops: str | list[str] | None, path: str) -> list[str]:
     return wanted
 
 
+@dataclass(slots=True, eq=False)
+class _Prefix:
+    length: int = 0
+    longer: dict[str, "_Prefix"] = field(default_factory=dict)
+    fallback: "_Prefix | None" = None  # Its longest ending that is also the prefix of a stop sequence.
+    stop: str | None = None  # The longest stop sequence that it ends with.
+
+
 class StopFinder:
-    """Holds back only text that may yet turn out to begin a stop sequence."""
+    """Holds back only text that may yet turn out to begin a stop sequence. The one that is whole first wins.
+
+    This is Aho and Corasick's automaton, so a character costs the same however many sequences there are.
+    """
 
     def __init__(self, stops: list[str]) -> None:
-        self._stops = stops
-        self._longest = max(map(len, stops))
-        self._beginnings = re.compile("|".join({re.escape(stop[0]) for stop in stops}))
+        self._root = self._at = _Prefix()
         self._held = ""
         self.found: str | None = None
+        for stop in stops:
+            prefix = self._root
+            for character in stop:
+                prefix = prefix.longer.setdefault(character, _Prefix(prefix.length + 1))
+            prefix.stop = stop
+        waiting = deque([self._root])
+        while waiting:
+            prefix = waiting.popleft()
+            for character, longer in prefix.longer.items():
+                longer.fallback = self._step(prefix.fallback, character)
+                longer.stop = longer.stop or longer.fallback.stop
+                waiting.append(longer)
 
-    def feed(self, text: str) -> str:
-        text = self._held + text
-        # The one that is whole first wins, as it would have while the model wrote.
-        matches = [(start + len(stop), start, stop) for stop in self._stops if (start := text.find(stop)) >= 0]
-        if matches:
-            _, start, self.found = min(matches)
-            self._held = ""
-            return text[:start]
-        for beginning in self._beginnings.finditer(text, max(0, len(text) - self._longest)):
-            tail = text[beginning.start() :]
-            if any(stop.startswith(tail) for stop in self._stops):
-                self._held = tail
-                return text[: beginning.start()]
-        self._held = ""
-        return text
+    def feed(self, piece: str) -> str:
+        if not self._held and self._root.longer.keys().isdisjoint(piece):
+            return piece
+        text = self._held + piece
+        for end, character in enumerate(piece, len(self._held) + 1):
+            self._at = self._step(self._at, character)
+            if stop := self._at.stop:
+                self.found, self._held = stop, ""
+                return text[: end - len(stop)]
+        certain = len(text) - self._at.length
+        self._held = text[certain:]
+        return text[:certain]
 
     def release(self) -> str:
-        held, self._held = self._held, ""
+        held, self._held, self._at = self._held, "", self._root
         return held
+
+    def _step(self, prefix: _Prefix | None, character: str) -> _Prefix:
+        while prefix and character not in prefix.longer:
+            prefix = prefix.fallback
+        return prefix.longer[character] if prefix else self._root

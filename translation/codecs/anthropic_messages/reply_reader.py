@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from crosswire.protocol import Json, WireError, jsonio
+from crosswire.protocol import Json, jsonio
 from crosswire.protocol import anthropic_messages as wire
 from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.codec import ReplyReader
 from crosswire.translation.events import Citation, Ending, Usage
-from crosswire.translation.failure import Failure, read_error
+from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error
 
 ENDINGS: dict[str | None, Ending] = {
     "end_turn": "finished",
@@ -21,6 +21,8 @@ ENDINGS: dict[str | None, Ending] = {
     "refusal": "filtered",  # A classifier stopped it. When the model itself declines, the turn simply ends.
 }
 FAILED_ENDINGS = ("schema_enforcement_failed", "server_timeout", "error")
+STEPS = tuple(f"{whole}_{step}" for whole in ("message", "content_block") for step in ("start", "delta", "stop"))
+DELTAS = ("text_delta", "thinking_delta", "signature_delta", "input_json_delta", "citations_delta", None)
 
 
 class Reader(ReplyReader):
@@ -29,7 +31,9 @@ class Reader(ReplyReader):
         self._outcome: wire.Reply = {}
         self._usage: dict[str, Any] = {}
         self._open: dict[int, wire.ReplyBlock] = {}
+        self._latest = 0  # Only calls may stay open beside a later block.
         self._pieces: list[str] = []  # Of thinking, or of a hosted tool's input.
+        self._signature: list[str] = []
         self._given_arguments: set[int] = set()
         self._hosted_use: Json = {}
         # Anthropic cuts one passage into blocks at each citation. They are joined again.
@@ -39,29 +43,34 @@ class Reader(ReplyReader):
         self._citations: list[wire.Citation] = []
 
     def whole(self, payload: Json) -> None:
-        if payload.get("error") or (payload.get("base_resp") or {}).get("status_code"):
+        if is_error(payload):
             raise read_error(payload)
         message = validate(wire.Reply, payload)
         if message.get("content") is None and not message.get("stop_reason"):
-            raise WireError("it is not an Anthropic message")
+            raise not_a_reply(payload, "an Anthropic message")
+        last = next(reversed(message.get("content") or ()), None)
+        if last and last["type"] == "tool_use" and ENDINGS.get(message.get("stop_reason")) in ("limit", "filtered"):
+            last["input"] = None  # Anthropic closes a cut-off input, which then looks whole.
         self._message(message)
         self._finish()
 
     def event(self, payload: Json) -> None:
-        delta, index = payload.get("delta"), payload.get("index")
-        if type(delta) is dict and type(index) is int and len(delta) == 2:  # Once a token: no model here.
+        kind, delta, index = payload.get("type"), payload.get("delta"), payload.get("index")
+        # Once a token: no model here.
+        if kind == "content_block_delta" and type(delta) is dict and type(index) is int and len(delta) == 2:
             if type(text := delta.get("text")) is str:
                 return self._text(text)
             if type(text := delta.get("thinking")) is str:
                 return self._thinking(index, text)
             if type(text := delta.get("partial_json")) is str:
                 return self._arguments(index, text)
-        kind = payload.get("type")
-        if kind == "error" or payload.get("error"):
+        if is_error(payload):
             raise read_error(payload)
         if not isinstance(kind, str):
-            raise WireError("an event is not one of Anthropic Messages")
-        if kind.startswith(("message_", "content_block_")):
+            raise not_a_reply(payload, "a stream of Anthropic Messages")
+        if kind == "content_block_delta" and isinstance(delta, dict) and delta.get("type") not in DELTAS:
+            self.lose(f"a delta of type {delta['type']!s:.60}")
+        elif kind in STEPS:
             self._step(validate(wire.Event, payload))
         elif kind != "ping":
             self.lose(f"the event {kind:.60}")
@@ -80,8 +89,8 @@ class Reader(ReplyReader):
                 self._arguments(index, delta.get("partial_json", ""))
                 if "citation" in delta:
                     self._citations.append(delta["citation"])
-                if (block := self._open.get(index)) and block["type"] == "thinking":
-                    block["signature"] = (block.get("signature") or "") + delta.get("signature", "")
+                if index == self._latest:
+                    self._signature.append(delta.get("signature", ""))
             case "content_block_stop":
                 self._stop(index)
             case "message_delta":
@@ -100,17 +109,21 @@ class Reader(ReplyReader):
             self._stop(-1 - place)
 
     def _count(self, usage: wire.Usage | None) -> None:
-        counts = self._usage
-        counts |= {name: count for name, count in (usage or {}).items() if count is not None}
+        counts, given = self._usage, {name: count for name, count in (usage or {}).items() if count is not None}
+        # A later event may revise the input counts, but zeros throughout only fill the fields.
+        revises = any(count for name, count in given.items() if name.endswith("input_tokens"))
+        counts |= {name: count for name, count in given.items() if count or revises}
         cached, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
         thinking = counts.get("output_tokens_details", {}).get("thinking_tokens") or 0
         total = counts.get("input_tokens", 0) + cached + written
         self.blocks.reply.usage = Usage(total, counts.get("output_tokens", 0), cached, written, thinking)
 
     def _start(self, index: int, block: wire.ReplyBlock) -> None:
-        for unstopped in [at for at, earlier in self._open.items() if earlier["type"] != "tool_use" or at == index]:
-            self._stop(unstopped)
-        self._open[index], self._pieces = block, []
+        if (latest := self._open.get(self._latest)) and latest["type"] != "tool_use":
+            self._stop(self._latest)
+        self._stop(index)
+        self._given_arguments.discard(index)
+        self._open[index], self._latest, self._pieces, self._signature = block, index, [], []
         if block["type"] == "text":
             self._block_start, self._citations = self._length, block.get("citations") or []
             self._text(block.get("text") or "")
@@ -144,7 +157,7 @@ class Reader(ReplyReader):
         if block["type"] == "text":
             self._cite()
         elif block["type"] == "thinking":
-            signature = block.get("signature") or ""
+            signature = (block.get("signature") or "") + "".join(self._signature)
             whole = {"type": "thinking", "thinking": "".join(self._pieces), "signature": signature}
             self.blocks.seal(index, {"blocks": [whole]}, signature)
         elif block["type"] == "redacted_thinking":

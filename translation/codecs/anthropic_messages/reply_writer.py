@@ -118,7 +118,9 @@ def _citation(citation: Citation, block: Block) -> Json:
         "type": "web_search_result_location",
         "url": citation.url,
         "title": citation.title,
-        "cited_text": block.text[citation.start : citation.end][:150],  # As long as Anthropic's own.
+        "cited_text": block.text[
+            citation.start : min(citation.end, citation.start + 150)
+        ],  # As long as Anthropic's own.
         "encrypted_index": _NO_PAGE,
     }
 

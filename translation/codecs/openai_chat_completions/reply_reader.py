@@ -7,7 +7,7 @@ from crosswire.translation.blocks import Blocks
 from crosswire.translation.codec import ReplyReader
 from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Citation, Ending, Usage
-from crosswire.translation.failure import Failure, read_error
+from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error
 
 from . import reasoning_state
 from .think_tags import ThinkTags
@@ -32,13 +32,13 @@ class Reader(ReplyReader):
         self._state: Json = {}  # Of the reasoning that is under way.
         self._calls: list[tuple[str, list[str]]] = []  # The id of each, and the input of a custom one.
         self._by_index: dict[int | None, int] = {}
-        self._named: set[int] = set()
+        self._names: dict[int, str] = {}
         self._sources: list[Citation] = []
 
     def whole(self, payload: Json) -> None:
         reply = self._checked(payload)
-        if not any(choice.get("message") is not None for choice in reply.get("choices") or ()):
-            raise WireError("it is not a chat completion")
+        if all(choice.get("message") is None or choice.get("index") for choice in reply.get("choices") or ()):
+            raise not_a_reply(payload, "a chat completion")
         self._chunk(reply, whole=True)
         self.end(said_done=True)
 
@@ -73,7 +73,7 @@ class Reader(ReplyReader):
                 if name != "arguments" or type(piece) is not str or len(call) != 2:
                     return False
                 self.blocks.arguments(self._by_index[call["index"]], piece)
-            elif type(piece) is not str:
+            elif type(piece) is not str or not piece:
                 return False
             elif name == "content" and self._tags.settled and not self._state:
                 self.blocks.delta("text", "text", piece)
@@ -88,12 +88,7 @@ class Reader(ReplyReader):
         return True
 
     def _checked(self, payload: Json) -> wire.Reply:
-        status = payload.get("base_resp")
-        if (
-            payload.get("error")
-            or payload.get("object") == "error"
-            or (isinstance(status, dict) and status.get("status_code"))
-        ):
+        if is_error(payload):
             raise read_error(payload)
         return validate(wire.Reply, payload)
 
@@ -221,7 +216,7 @@ class Reader(ReplyReader):
             self._state["calls"] = {str(place): extra}
         self._end_reasoning()
         if name:
-            self._named.add(place)
+            self._names[place] = name
         self.blocks.call(place, call_id, name, Tool(name, kind="freeform") if custom.get("name") else None)
         self.blocks.arguments(place, arguments)
         if text := custom.get("input"):
@@ -229,9 +224,9 @@ class Reader(ReplyReader):
 
     def _begins_another(self, place: int, call_id: str, name: str, arguments: str) -> bool:
         """Some providers give every call one index, and even one id. Others repeat id and name on every piece."""
-        if not name or place not in self._named:
+        if not name or place not in self._names:
             return False
         earlier_id = self._calls[place][0]
-        if call_id and earlier_id and call_id != earlier_id:
+        if name != self._names[place] or (call_id and earlier_id and call_id != earlier_id):
             return True
         return arguments.lstrip().startswith("{") and self.blocks.has_whole_arguments(place)

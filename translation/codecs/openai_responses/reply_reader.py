@@ -13,7 +13,7 @@ from crosswire.translation.blocks import Blocks
 from crosswire.translation.codec import ReplyReader
 from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Citation, Kind, Usage
-from crosswire.translation.failure import Failure, read_error
+from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error
 
 DELTAS: dict[str, Kind] = {
     "response.output_text.delta": "text",
@@ -40,19 +40,22 @@ class Reader(ReplyReader):
         super().__init__(blocks)
         self._streamed: set[tuple[Hashable, Kind]] = set()
         self._done: set[Hashable] = set()
+        self._items_done = 0
         self._indexes: dict[str | None, int] = {}
         self._last_thought: tuple[object, ...] = ()
 
     def whole(self, payload: Json) -> None:
+        if is_error(payload):
+            raise read_error(payload)
+        if payload.get("output") is None and not isinstance(payload.get("status"), str):
+            raise not_a_reply(payload, "a response")
         response = validate(wire.Reply, payload)
-        if response.get("output") is None and not response.get("status") and not response.get("error"):
-            raise WireError("it is not a response")
         self._finish(response)
 
     def event(self, payload: Json) -> None:
         name = payload.get("type")
         if type(name) is not str or name == "error":
-            raise read_error(payload) if name or payload.get("error") else WireError("an event is not one of Responses")
+            raise read_error(payload) if is_error(payload) else not_a_reply(payload, "a stream of Responses")
         if kind := DELTAS.get(name):  # Once a token: no model here.
             text, key = payload.get("delta"), payload.get("output_index")
             if type(text) is not str:
@@ -91,13 +94,16 @@ class Reader(ReplyReader):
         key = event.get("output_index")
         if key is None:
             key = self._indexes.get(item_id, len(self._indexes))
+        if event["type"] == "response.output_item.added" and key in self._done and item_id not in self._indexes:
+            self._done.remove(key)  # Some providers give every item one index.
+            self._streamed -= {(key, kind) for kind in DELTAS.values()}
         if item:
             self._indexes[item_id] = key
         if event["type"] == "response.function_call_arguments.done":
             self._supply("call", key, event.get("arguments", ""))
         elif item and event["type"] == "response.output_item.done":
             self._item(key, item)
-        elif item and item["type"] == "function_call":
+        elif item and item["type"] == "function_call" and key not in self._done:
             self._call(key, item)
 
     def _call(self, key: int, item: wire.ToolCall) -> None:
@@ -113,6 +119,7 @@ class Reader(ReplyReader):
         if key in self._done:
             return
         self._done.add(key)
+        self._items_done += 1
         if item["type"] == "message":
             self._message(key, item.get("content") or [])
         elif item["type"] == "reasoning":
@@ -126,7 +133,8 @@ class Reader(ReplyReader):
             self.lose(f"a {item['tag'] if item['type'] == 'other' else item['type']} item")
         else:
             self._call(key, item)
-            given = {"input": item.get("input")} if item["type"] == "custom_tool_call" else item.get("arguments") or ""
+            is_custom = item["type"] == "custom_tool_call"
+            given = {"input": item.get("input") or ""} if is_custom else item.get("arguments") or ""
             self._supply("call", key, given if isinstance(given, str) else jsonio.dumps_text(given))
             self.blocks.end_call(key, cut=item.get("status") == "incomplete")
 
@@ -169,7 +177,7 @@ class Reader(ReplyReader):
         if status in ("queued", "in_progress", "cancelled") and not self.blocks.watching:
             raise Failure(502, f"The provider's response is not complete: it is {status}.")
         output = response.get("output") or []
-        if len(output) > len(self._done):
+        if len(output) > self._items_done:
             for place, item in enumerate(output):
                 self._item(self._indexes.get(_id_of(item) or "", place), item)
         if status != "incomplete":

@@ -1,0 +1,63 @@
+"""Fuzzes the request readers on all nine routes, then each preset's preparation. From the project's root:
+
+    uv run --with atheris python -m fuzz.requests build/fuzz/requests -max_total_time=600
+
+A finding is any exception but `Failure`, a refusal that is not a 4xx, or a change to the client's payload.
+"""
+
+from dataclasses import replace
+from functools import cache
+
+import atheris
+
+with atheris.instrument_imports(include=["crosswire"]):
+    from crosswire.addon.config import Provider
+    from crosswire.addon.provider.prepare import prepare
+    from crosswire.addon.provider.profile import PRESETS, build_profile
+    from crosswire.addon.routing import Destination
+    from crosswire.protocol import WireError, jsonio
+    from crosswire.translation import Context, Exchange, Failure
+
+from fuzz import engine, samples
+from tests.support.protocols import PROTOCOLS, question
+
+MODELS = ("m", "gpt-4o", "gpt-5.4", "claude-haiku-4-5", "claude-opus-4-7", "gemini-3-pro", "kimi-k2.5", "grok-4")
+
+
+@cache
+def destination_for(client, protocol, preset_number, model, text_only):
+    presets = [None, *(preset for preset in PRESETS.values() if protocol in preset.urls)]
+    provider = Provider("p", protocol, "http://provider.invalid", preset=presets[preset_number % len(presets)])
+    profile = build_profile(provider.preset, protocol, provider.base_url, model)
+    profile = profile.overlaid({"images": False, "documents": False} if text_only else {})
+    return Destination(provider, model, profile, "configured", client != protocol)
+
+
+def check(settings, body):
+    client, protocol = PROTOCOLS[settings[0] % 3], PROTOCOLS[settings[1] % 3]
+    destination = destination_for(client, protocol, settings[2] % 32, MODELS[settings[3] % 8], settings[3] > 224)
+    target = replace(destination.profile.target, issuer="default")  # The one that sealed the samples' reasoning.
+    try:
+        payload = jsonio.loads(body)
+    except WireError:
+        return
+    before = jsonio.dumps(payload)
+    try:
+        exchange = Exchange(client, protocol, payload, Context("seed", 1, target))
+        prepare(exchange.request, destination, destination.profile, exchange.losses)
+    except Failure as refusal:
+        assert 400 <= refusal.status < 500
+    assert jsonio.dumps(payload) == before
+
+
+def seeds(client):
+    """The whole sample, and its fields and turns alone, which a route may relay where it would lower the whole."""
+    sample = samples.REQUESTS[client]
+    history = "input" if "input" in sample else "messages"
+    yield from (sample, sample | question(client, "m") | {"tools": sample["tools"][:1], "tool_choice": None})
+    yield from (question(client, "m") | {name: value} for name, value in sample.items())
+    yield from (question(client, "m") | {history: [turn]} for turn in sample[history])
+
+
+if __name__ == "__main__":
+    engine.run(check, [(n, request) for n, client in enumerate(PROTOCOLS) for request in seeds(client)])
