@@ -1,6 +1,7 @@
 """Who may use the proxy. It spends the user's keys, so other machines and web pages may not."""
 
 from base64 import b64decode
+from contextlib import suppress
 from hashlib import sha256
 from hmac import compare_digest
 from ipaddress import IPv6Address, ip_address
@@ -45,7 +46,7 @@ def check_not_a_web_page(request: Incoming, config: Config) -> None:
 
 def scope(request: Incoming, config: Config) -> str:
     """Stands for the caller in the store. Through a tunnel, many callers may use the same dummy API key."""
-    key = credentials.api_key(request)
+    key = next(filter(None, credentials.api_keys(request)), b"")
     return sha256(b"%b\n%b" % (_access_key(request, config) or key, key)).hexdigest()[:32]
 
 
@@ -53,11 +54,9 @@ def _access_key(request: Incoming, config: Config) -> bytes | None:
     if not config.access_keys:
         return None
     scheme, _, token = request.proxy_credentials.strip().rpartition(b" ")
-    shown = [token, credentials.api_key(request) if request.is_own_address else b""]
+    shown = [token, *(credentials.api_keys(request) if request.is_own_address else ())]
     if scheme.strip().lower() == b"basic":
-        try:
+        with suppress(ValueError):
             shown += b64decode(token).split(b":", 1)  # As the user's name, or as the password.
-        except ValueError:
-            return None
     keys = [key.encode() for key in config.access_keys]
     return next((key for key in keys for each in shown if each and compare_digest(key, each)), None)

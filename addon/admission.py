@@ -1,18 +1,20 @@
 """Decides from its head alone whether a request is served here, passed on untouched, or answered at once."""
 
 from typing import Literal
+from urllib.parse import urlsplit
 
-from crosswire.addon import access, credentials, ingress
+from crosswire.addon import access, credentials, ingress, routing
 from crosswire.addon.config import Config
 from crosswire.addon.ports import Answer, Incoming
+from crosswire.protocol import RESPONSES
 from crosswire.translation import Failure
 
 type Verdict = Literal["serve", "pass"] | Answer
 
 OWN_PAGES = ("/healthz", "/metrics")
 _PROBES = ("/api/hello", "/v1/oauth/hello")  # Claude Code will not start unless these answer.
+_ACCOUNT_CHECK = "/wham/accounts/check"  # Nor will Codex, with a ChatGPT login.
 _PROBED_HOSTS = ("platform.claude.com",)  # It holds logins, so it is decrypted only to be answered offline.
-_HOLDS_CONVERSATION = ("/alpha/search",)
 
 
 def admit(request: Incoming, config: Config) -> Verdict:
@@ -29,7 +31,7 @@ def admit(request: Incoming, config: Config) -> Verdict:
         # Codex falls back to POST at once on this status, and only on this one.
         raise Failure(426, "Crosswire serves Responses over HTTP, not WebSocket. Use POST.")
     call = ingress.recognise(request.method, request.path)
-    if call and call.action == "models" and config.sends_to("") and may_pass(request, config):
+    if call and call.action == "models" and _uses_original(config) and may_pass(request, config):
         return "pass"  # The vendor's own list is the true one.
     if call or request.is_own_address:
         access.check_not_a_web_page(request, config)
@@ -45,16 +47,39 @@ def may_pass(request: Incoming, config: Config) -> bool:
     return not (request.is_own_address or config.offline or credentials.has_only_placeholder(request))
 
 
+def check_search(request: Incoming, call: ingress.Call, config: Config) -> None:
+    """Codex's web search holds conversation text, so it may go only to the vendor that its model is routed to."""
+    if not may_pass(request, config):
+        raise _not_passed(request, config)
+    try:
+        model = ingress.read_payload(request)["model"]
+    except Failure:
+        is_chosen = config.sends_to(request.host)
+    else:
+        plan = routing.plan(config, model, RESPONSES, ingress.addressed_base(request, call))
+        is_chosen = urlsplit(plan.destinations[0].provider.base_url).hostname == request.host.lower()
+    if not is_chosen:
+        raise Failure(404, f"Crosswire does not pass this search on: its model is not routed to {request.host}.")
+
+
+def _uses_original(config: Config) -> bool:
+    return config.sends_to("")  # Only `original` leads to any host at all.
+
+
 def _side_request(request: Incoming, config: Config) -> Verdict:
-    private = request.path.endswith(_HOLDS_CONVERSATION) and not config.sends_to(request.host)
-    if may_pass(request, config) and not private:
+    if may_pass(request, config):
         return "pass"
     if request.path.endswith(_PROBES):
         return Answer.json({})
+    if request.path.endswith(_ACCOUNT_CHECK) and (account := request.named.get(b"chatgpt-account-id")):
+        anywhere = dict.fromkeys(("workspace_backend_origin", "account_routing_override"), "NO_CONSTRAINT")
+        return Answer.json({"accounts": [{"id": account.decode(errors="replace"), **anywhere}]})
+    raise _not_passed(request, config)
+
+
+def _not_passed(request: Incoming, config: Config) -> Failure:
     if request.is_own_address:
         hint = "It serves POST /v1/responses, /v1/chat/completions and /v1/messages."
-    elif config.offline:
-        hint = "It is offline."
     else:
-        hint = "No route leads to this vendor." if private else "It has only a placeholder for a key."
-    raise Failure(404, f"Crosswire does not answer or pass on {request.method} {request.path[:200]}. {hint}")
+        hint = "It is offline." if config.offline else "It has only a placeholder for a key."
+    return Failure(404, f"Crosswire does not answer or pass on {request.method} {request.path[:200]}. {hint}")

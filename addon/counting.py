@@ -8,6 +8,7 @@ from crosswire.addon.ports import Incoming
 from crosswire.addon.provider import transport
 from crosswire.addon.provider.prepare import prepare
 from crosswire.addon.provider.transport import Header
+from crosswire.addon.routing import Destination
 from crosswire.addon.services import Services
 from crosswire.addon.transcript import Leg, Transcript
 from crosswire.protocol import ANTHROPIC, RESPONSES, Json, WireError, jsonio
@@ -16,28 +17,11 @@ from crosswire.translation.rules import tokens
 
 _WAIT_SECONDS = 15
 _MAX_REPLY_BYTES = 1 << 16
+_MOST_REMEMBERED = 1000  # Models' names come from clients.
+_COMMON = {"model", "tools", "tool_choice"}
 _COUNTED = {
-    ANTHROPIC: (
-        "model",
-        "messages",
-        "system",
-        "tools",
-        "tool_choice",
-        "thinking",
-        "output_config",
-        "context_management",
-    ),
-    RESPONSES: (
-        "model",
-        "input",
-        "instructions",
-        "tools",
-        "tool_choice",
-        "reasoning",
-        "text",
-        "previous_response_id",
-        "conversation",
-    ),
+    ANTHROPIC: _COMMON | {"messages", "system", "thinking", "output_config", "context_management"},
+    RESPONSES: _COMMON | {"input", "instructions", "reasoning", "text", "previous_response_id", "conversation"},
 }
 
 
@@ -48,30 +32,45 @@ async def count(services: Services, request: Incoming, call: ingress.Call, trans
     plan = routing.plan(config, payload["model"], protocol, ingress.addressed_base(request, call))
     transcript.route, destination = plan.route, plan.destinations[0]
     provider, profile = destination.provider, services.mends.profile(destination)
+    is_native = provider.protocol == protocol and profile.target.full_dialect
     if protocol == RESPONSES:
-        issuer = profile.target.issuer if provider.protocol == RESPONSES and profile.target.full_dialect else None
+        issuer = profile.target.issuer if is_native else None
         payload = await services.state.expand(access.scope(request, config), payload, issuer)
     exchange = Exchange(protocol, provider.protocol, payload, new_context(profile.target))
-    counted = None
+    transcript.losses, counted = exchange.losses, None
     may_count = provider.protocol in _COUNTED and profile.counts_tokens is not False and destination.kind != "demo"
-    if may_count and not provider.missing_variable and provider.base_url not in services.without_counter:
+    if may_count and not provider.missing_variable:
         whole = jsonio.loads(prepare(exchange.request, destination, profile, exchange.losses))
-        body = jsonio.dumps({name: whole[name] for name in _COUNTED[provider.protocol] if name in whole})
-        transcript.legs.append(leg := Leg(provider.name, provider.base_url, provider.protocol, destination.model, body))
-        headers = transport.request_headers(destination, next(iter(provider.api_keys), None), protocol, request.headers)
-        counter = _Counter(leg)
-        transfer = services.send(transport.endpoint(provider, "count"), headers, body, counter)
-        try:
-            counted = await counter.result()
-        finally:
-            transfer.close(finished=counted is not None)
-        if counted is None and profile.counts_tokens is None and leg.status in (200, 404, 405, 501):
-            services.without_counter.add(provider.base_url)
+        # Translation and profiles add limits and other controls, which a counter refuses.
+        taken = _COUNTED[provider.protocol].union(payload if is_native else ())
+        body = jsonio.dumps({name: value for name, value in whole.items() if name in taken})
+        counted = await _ask(services, request, destination, body, transcript)
     if counted is None:
         counted = tokens.estimate_request(exchange.request)
         exchange.losses.add("input_tokens", "the provider gave no count, so this is an estimate")
-    transcript.losses = exchange.losses
     return {"input_tokens": counted} | ({"object": "response.input_tokens"} if protocol == RESPONSES else {})
+
+
+async def _ask(
+    services: Services, request: Incoming, destination: Destination, body: bytes, transcript: Transcript
+) -> int | None:
+    provider, key = destination.provider, next(iter(destination.provider.api_keys), None)
+    endpoint = transport.endpoint(provider, "count")
+    # By model, since a 404 may as well mean that only the model is unknown.
+    if (endpoint, destination.model) in services.without_counter:
+        return None
+    transcript.legs.append(leg := Leg(provider.name, provider.base_url, provider.protocol, destination.model, body))
+    counter, counted = _Counter(leg), None
+    headers = transport.request_headers(destination, key, transcript.protocol, request.headers)
+    transfer = services.send(endpoint, headers, body, counter)
+    try:
+        counted = await counter.result()
+    finally:
+        transfer.close(finished=counted is not None)
+    is_absent = counted is None and destination.profile.counts_tokens is None and leg.status in (200, 404, 405, 501)
+    if is_absent and len(services.without_counter) < _MOST_REMEMBERED:
+        services.without_counter.add((endpoint, destination.model))
+    return counted
 
 
 class _Counter:
@@ -82,13 +81,9 @@ class _Counter:
         with suppress(TimeoutError, WireError):
             await asyncio.wait_for(self._over.wait(), _WAIT_SECONDS)
             self._leg.reply = [self._body]
-            reply = jsonio.loads(self._body)
-            if (
-                self._leg.status == 200
-                and isinstance(reply, dict)
-                and type(counted := reply.get("input_tokens")) is int
-            ):
-                return counted
+            match jsonio.loads(self._body):
+                case {"input_tokens": int(counted)} if self._leg.status == 200:
+                    return counted
         return None
 
     def on_connected(self) -> None: ...

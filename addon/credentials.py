@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from crosswire.addon.ports import Incoming
 from crosswire.addon.provider.transport import Header
+from crosswire.protocol import jsonio
 
 PLACEHOLDER = b"crosswire-placeholder"
 HIDDEN = b"[hidden]"
@@ -12,13 +13,16 @@ HIDDEN = b"[hidden]"
 _SECRET_HEADER = re.compile(rb"(?i).*(authorization|api-?key|-token|secret|cookie)")
 _SECRET_PARAMETER = re.compile(rb"(?i)([?&](?:key|api[-_]?key|(?:access_)?token)=)[^&]*")
 _MASKED_KEY = re.compile(rb"(?<![\w\\*-])[\w-]{0,40}\*{4,}[\w-]{0,40}")  # Providers quote the ends of a bad key.
-_SHORTEST_SECRET = 6  # Local servers take any word as a key, and hiding it everywhere would garble messages.
+# Local servers take any word as a key, and hiding it everywhere would garble messages.
+_SHORTEST_SECRET = 6
+_NOT_SECRET = ("ollama", "lm-studio")
 
 
-def api_key(request: Incoming) -> bytes:
+def api_keys(request: Incoming) -> tuple[bytes, ...]:
+    """Empty where absent. Claude Code sends two when both its key and its token are set."""
     named = request.named
     bearer = named.get(b"authorization", b"").rpartition(b" ")[2]
-    return named.get(b"x-api-key") or named.get(b"api-key") or bearer
+    return named.get(b"x-api-key", b""), named.get(b"api-key", b""), bearer
 
 
 def has_only_placeholder(request: Incoming) -> bool:
@@ -47,8 +51,10 @@ def hide_query(target: bytes) -> bytes:
 
 def scrub(data: bytes, secrets: Iterable[str]) -> bytes:
     for secret in secrets:
-        if len(secret) >= _SHORTEST_SECRET:
-            data = data.replace(secret.encode(), HIDDEN)
+        if len(secret) >= _SHORTEST_SECRET and secret not in _NOT_SECRET:
+            in_json = jsonio.dumps(secret)[1:-1]
+            for spelling in dict.fromkeys((in_json, in_json.replace(b"/", rb"\/"), secret.encode())):
+                data = data.replace(spelling, HIDDEN)
     return data
 
 

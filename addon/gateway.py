@@ -100,6 +100,9 @@ class Gateway:
         config, state, name = self.services.config, self.services.state, unquote(call.name)
         if call.action == "models":
             return Answer.json(await asyncio.to_thread(self._models, request, name))
+        if call.action == "search":
+            admission.check_search(request, call, config)
+            return None
         scope = access.scope(request, config)
         vendor_has_it = admission.may_pass(request, config) and config.sends_to(request.host) and f"_{MARK}" not in name
         try:

@@ -13,20 +13,21 @@ from crosswire.translation import Failure
 MAX_REQUEST_BYTES = 64 << 20
 TOO_LARGE = f"The request is larger than {MAX_REQUEST_BYTES >> 20} MiB, the most that Crosswire takes."
 
-type Action = Literal["generate", "count", "compact", "stored", "input_items", "models"]
+type Action = Literal["generate", "count", "compact", "stored", "input_items", "models", "search"]
 
 _ENDPOINTS: tuple[tuple[str, str, Action, Protocol | None], ...] = (
     ("POST", "/chat/completions", "generate", CHAT),
     ("POST", "/responses", "generate", RESPONSES),
     ("POST", "/responses/input_tokens", "count", RESPONSES),
     ("POST", "/responses/compact", "compact", RESPONSES),
+    ("POST", "/alpha/search", "search", RESPONSES),
     ("POST", "/messages", "generate", ANTHROPIC),
     ("POST", "/messages/count_tokens", "count", ANTHROPIC),
     ("GET", "/responses/(?P<name>[^/]+)/input_items", "input_items", RESPONSES),
     ("GET DELETE", "/responses/(?P<name>[^/]+)", "stored", RESPONSES),
     ("GET", "/models(/(?P<name>.+))?", "models", None),
 )
-_OTHER_APIS = re.compile(r"/threads/|/v1(beta|alpha)/(?!openai)")  # Assistants, and Gemini's own.
+_OTHER_APIS = re.compile(r"/threads/thread_|/v1(beta|alpha)/models\b")  # Assistants, and Gemini's own.
 
 
 class Call(NamedTuple):

@@ -10,7 +10,7 @@ from crosswire.addon.failover import Balancer
 from crosswire.addon.metrics import Metrics
 from crosswire.addon.ports import Answer, Sender
 from crosswire.addon.provider.mend import Mends
-from crosswire.addon.provider.transport import Header
+from crosswire.addon.provider.transport import Endpoint, Header
 from crosswire.addon.state import State
 from crosswire.addon.store import Store, open_store
 from crosswire.addon.usage import Ledger
@@ -26,12 +26,13 @@ class Services:
     def __init__(self, config: Config, send: Sender, keeps_flows: Callable[[], bool]) -> None:
         self.config, self.send, self.keeps_flows = config, send, keeps_flows
         self.balancer, self.mends, self.metrics = Balancer(), Mends(), Metrics()
-        self.without_counter: set[str] = set()  # Base URLs that turned out not to count tokens.
+        self.without_counter: set[tuple[Endpoint, str]] = set()  # Models whose tokens turned out not to be counted.
         self._stores: list[Store] = []
         self._open_store()
 
     def reconfigure(self, config: Config) -> None:
         old, self.config = self.config, config
+        self.without_counter.clear()
         if (old.store, old.store_days, old.store_bytes) != (config.store, config.store_days, config.store_bytes):
             self._open_store()  # Requests under way still hold the old one.
 
@@ -63,7 +64,7 @@ class Services:
 def error_answer(protocol: Protocol, failure: Failure, config: Config, headers: Sequence[Header] = ()) -> Answer:
     named = dict(headers)
     if failure.retry_after is not None:
-        named.setdefault(b"retry-after", b"%d" % ceil(failure.retry_after))
+        named[b"retry-after"] = b"%d" % ceil(failure.retry_after)  # Not every client reads a date or a fraction.
     elif failure.status == 429 and protocol == RESPONSES and failure.code != "insufficient_quota":
         named[b"retry-after"] = b"%d" % _DEFAULT_WAIT_SECONDS  # Without it, Codex gives up.
     if failure.status == 407:

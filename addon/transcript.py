@@ -1,7 +1,9 @@
 """What happened to one request: for its log line, the usage ledger, and whoever inspects the flow."""
 
+import re
 import time
 from dataclasses import dataclass, field
+from urllib.parse import quote
 
 from crosswire.addon.usage import Outcome
 from crosswire.protocol import Protocol
@@ -9,6 +11,7 @@ from crosswire.translation import Failure, Loss
 from crosswire.translation.events import Usage
 
 _LOSSES_SHOWN = 5
+_CODE = re.compile(r"[A-Za-z_.]{1,40}|\d{1,6}")  # Whatever else a provider puts there may be a key or a prompt.
 
 
 @dataclass(slots=True)
@@ -62,20 +65,26 @@ class Transcript:
 
     def summary(self) -> str:
         """One line. A provider's error may quote the prompt, so only its status and code are here."""
-        usage, words = self.usage, [f"model={self.model or '?'}", f"route={self.route or '?'}"]
+        usage, words = self.usage, [f"model={_word(self.model or '?')}", f"route={self.route or '?'}"]
         if self.action != "generate":
             words.insert(0, self.action)
         if self.legs:
             leg = self.legs[-1]
-            words += f"to={leg.provider}/{leg.model}", f"pair={self.protocol}->{leg.protocol}"
+            words += f"to={leg.provider}/{_word(leg.model)}", f"pair={self.protocol}->{leg.protocol}"
         words.append(f"status={self.status}")
         if self.failure:
-            words.append(f"failed={self.failure.status}" + (f":{self.failure.code:.40}" if self.failure.code else ""))
+            code = self.failure.code or ""
+            words.append(f"failed={self.failure.status}" + (f":{code}" if _CODE.fullmatch(code) else ""))
         if earlier := [f"{leg.provider}:{leg.failure.status}" for leg in self.legs[:-1] if leg.failure]:
             words.append(f"after={','.join(earlier)}")
         words.append(f"tokens={usage.input}in/{usage.cached}cached/{usage.output}out")
         words += f"time={time.monotonic() - self.started:.2f}s", f"losses={len(self.losses)}"
-        if paths := [f"{loss.path:.60}" for loss in self.losses[:_LOSSES_SHOWN]]:
+        if paths := [_word(loss.path[:60]) for loss in self.losses[:_LOSSES_SHOWN]]:
             words.append(f"({', '.join(paths)}{', ...' if len(self.losses) > _LOSSES_SHOWN else ''})")
         line = " ".join(words)
         return line if line.isprintable() else repr(line)[1:-1]
+
+
+def _word(text: str) -> str:
+    """A client's text must not pass for more of the line's fields."""
+    return quote(text, safe="/:@*?+,[]")
