@@ -164,7 +164,7 @@ def test_a_codex_sub_agent_gets_its_task_and_reports_back(proxy, provider, proje
     assert b"Seven sheep." in session[-1].content
 
 
-@pytest.mark.parametrize("client", [agents.ClaudeCode, agents.CodexDefault])
+@pytest.mark.parametrize("client", [agents.ClaudeCode, agents.CodexDefault, agents.OpenCode])
 def test_a_client_asks_again_and_runs_nothing_when_a_call_is_cut_off(client, proxy, provider, project):
     agent = client(project)
 
@@ -234,7 +234,6 @@ def test_a_conversation_moves_between_providers_and_back(client, protocols, star
     assert transcript.reasoning(protocol, session[-1].body) == [(own, first.sign(own))] * 2
 
 
-@pytest.mark.xfail(strict=True, reason="Offline, nothing answers Codex's GET /backend-api/wham/accounts/check.")
 def test_codex_works_with_a_chatgpt_login_which_the_provider_never_sees(start_proxy, provider, project):
     agent = agents.CodexChatGptLogin(project)
     session = play(provider, lambda r: Answer(calls=[agent.read(r, "greeting.txt")]), lambda r: Answer(DONE))
