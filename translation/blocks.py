@@ -18,6 +18,8 @@ from crosswire.translation.job import Job
 from crosswire.translation.rules import freeform, ids, tokens
 from crosswire.translation.rules.stops import StopFinder
 
+MAX_BLOCKS = 100_000  # A block takes far more memory than the bytes that can begin one.
+
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 
 
@@ -157,6 +159,8 @@ class Blocks:
     def _add(self, block: Block) -> None:
         if self.reply.stop_sequence:
             return  # The rest is read only for its usage.
+        if len(self.reply.blocks) + len(self._queue) >= MAX_BLOCKS:
+            raise WireError(f"it has more than {MAX_BLOCKS:,} parts")
         self._flowing = None
         self._queue += self._late_reasoning
         self._late_reasoning.clear()

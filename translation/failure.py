@@ -62,7 +62,8 @@ def refusal(path: str, reason: str) -> Failure:
 
 
 def broken_reply(reason: object) -> Failure:
-    return Failure(502, f"The provider's reply is broken: {reason}")
+    """Inside a stream, OpenCode decides by the wording whether to try again, and it knows the number."""
+    return Failure(502, f"The provider's reply is broken (502): {reason}")
 
 
 def is_error(payload: Json) -> bool:

@@ -32,6 +32,7 @@ class ReplyTranslator:
         self._parser = sse.Parser()
         self._body: list[bytes] | None = None  # Of a provider that answers whole.
         self._size = 0
+        self._began = False
         self._connect(relay=relay and stream)
 
     def _connect(self, *, relay: bool) -> None:
@@ -53,13 +54,12 @@ class ReplyTranslator:
     def feed(self, chunk: bytes) -> bytes:
         if self.reply.ending or self.failure:
             return b""
-        if not self._size:
-            if not (chunk := chunk.lstrip(_BEFORE_BODY)):
-                return b""
+        self._size += len(chunk)
+        if not self._began and (chunk := chunk.lstrip(_BEFORE_BODY)):
+            self._began = True
             if chunk.startswith((b"{", b"[", b"<")):
                 self._body = []
                 self._connect(relay=self._may_relay and not self._stream)
-        self._size += len(chunk)
         try:
             if self._size > (limit := MAX_STREAM_BYTES if self._body is None else MAX_WHOLE_BYTES):
                 raise WireError(f"it is larger than {limit >> 20} MiB")

@@ -3,13 +3,14 @@
 import json
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Annotated
 
 import anthropic
 import httpx2
 import openai
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 
@@ -44,7 +45,14 @@ def check_whole(protocol, reply):
 def check_events(protocol, stream):
     for event in events(stream):
         if event != {"type": "ping"}:  # The SDK skips it, and so has no type for it.
-            _adapter(_EVENT[protocol]).validate_json(json.dumps(event), strict=True)
+            _event_adapter(protocol).validate_json(json.dumps(event), strict=True)
+
+
+@cache
+def _event_adapter(protocol):
+    """The SDKs choose a union's member by metadata of their own, which pydantic does not read."""
+    model = _EVENT[protocol]
+    return TypeAdapter(model if protocol == CHAT else Annotated[model, Field(discriminator="type")])
 
 
 @cache

@@ -171,10 +171,11 @@ def test_only_a_delta_skips_validation_on_its_way_to_a_relay(kind):
     assert reply.failure.status == 502
 
 
-def test_a_reply_has_a_size_limit(monkeypatch):
+@pytest.mark.parametrize("body", [r.chat_stream("x" * 100), b" " * 101])
+def test_a_reply_has_a_size_limit(monkeypatch, body):
     monkeypatch.setattr(translator, "MAX_STREAM_BYTES", 100)
     with pytest.raises(Failure, match="larger than"):
-        whole(MESSAGES, CHAT, r.chat_stream("x" * 100))
+        whole(MESSAGES, CHAT, body)
 
 
 @pytest.mark.parametrize(
@@ -184,6 +185,7 @@ def test_a_reply_has_a_size_limit(monkeypatch):
         (Failure(429, "No.", retry_after=1.5), "rate_limit_exceeded", "No. Please try again in 2s."),
         (Failure(401, "No."), "invalid_prompt", "No."),
         (Failure(529, "No."), "server_error", "No."),
+        (Failure(503, "No.", "server_is_overloaded", original={"message": "No."}), "server_error", "No."),
     ],
 )
 def test_a_failed_response_tells_codex_whether_to_try_again(failure, code, message):

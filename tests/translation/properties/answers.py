@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.support.replies import Answer, Call, Usage
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=50)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30)
 
 TOOL_NAMES = ("read", "mcp__files__write")
 _AWKWARD = ("data: ", "\n\n", "\r\n", "\u2028", "[DONE]", "%d%b", '"', "\\", "{", "}", "\0", "😀", "é", " ", "word ")

@@ -65,9 +65,14 @@ def snapshot(reply: Reply) -> Json:
 
 
 def failed(response: Json, failure: Failure) -> Json:
-    """Codex decides by the code whether to try again, and reads the wait from the message."""
+    """Codex decides by the code whether to try again, and reads the wait from the message.
+
+    It gives up on `server_is_overloaded`, so an overload is told as the error that it retries.
+    """
     error: Error = {"code": "server_error", "message": failure.message}
-    if failure.code in (OVERFLOW, "insufficient_quota") or (failure.code and failure.original):
+    if failure.code in (OVERFLOW, "insufficient_quota") or (
+        failure.code and failure.original and failure.status != 503
+    ):
         error["code"] = failure.code
     elif failure.status == 429:
         error["code"] = "rate_limit_exceeded"
