@@ -149,7 +149,7 @@ class OutputConfig(TypedDict, total=False):
 
 class Message(TypedDict, total=False):
     role: Required[Literal["user", "assistant", "system"]]
-    content: Required[str | list[Annotated[Block, ByType()]]]
+    content: str | list[Annotated[Block, ByType()]]  # A system message may only set the effort.
     output_config: OutputConfig | None
 
 
@@ -256,6 +256,7 @@ class Event(TypedDict, total=False):
     message: Reply
     content_block: Annotated[ReplyBlock, ByType()]
     delta: Delta
+    incomplete: bool | None  # The block that stops here was cut off.
     usage: Usage | None
 
 

@@ -1,5 +1,6 @@
 """Checks payloads against the wire models, and says where they differ without quoting them."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +10,8 @@ from pydantic import GetCoreSchemaHandler, TypeAdapter, ValidationError
 from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
 from crosswire.protocol import Json, WireError
+
+_TAG = re.compile(r"[\w.:-]{1,80}", re.ASCII)
 
 
 class Other(TypedDict):
@@ -47,7 +50,8 @@ class ByType:
 def _other(value: Any) -> Other:
     if not isinstance(value, dict) or not isinstance(value.get("type"), str):
         raise ValueError("expected an object with a `type`")
-    return {"type": "other", "tag": value["type"][:80], "raw": value}
+    # The tag is shown in errors and logs, so it must be a name and not prose.
+    return {"type": "other", "tag": value["type"] if _TAG.fullmatch(value["type"]) else "unknown", "raw": value}
 
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)  # Built on first use, which keeps start-up quick.

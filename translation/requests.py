@@ -47,7 +47,9 @@ def translate(pair: Pair, job: Job) -> Json:
 
 def lower(codec: Codec, job: Job) -> Json:
     """For a third party's server of the client's protocol: the content is rewritten, and the controls stay."""
-    content = {name: value for name, value in job.payload.items() if name in codec.conversation_fields}
+    # History that the server holds cannot be rewritten, and the reader refuses it.
+    names = codec.conversation_fields | ({"previous_response_id", "conversation"} if job.client == RESPONSES else set())
+    content = {name: value for name, value in job.payload.items() if name in names}
     request, rewritten = _rewrite(content | {"model": job.payload["model"]}, codec, codec, job)
     body = {name: value for name, value in job.payload.items() if name not in content}
     for name in () if job.target.full_dialect else _VENDOR_ONLY[job.client]:

@@ -125,6 +125,8 @@ def _for_this_provider(block: Any, path: str, job: Job) -> list[Any]:
 
 
 class MessagesRelay(Relay):
+    _flowing = False  # Until then pings are dropped: passed on, they would count as content and rule out failover.
+
     def whole(self, payload: Json, body: bytes) -> bytes:
         if self.job.target.full_dialect or (repaired := self._message(payload)) == payload:
             return body
@@ -137,7 +139,8 @@ class MessagesRelay(Relay):
             frame = sse.event_frame({"type": "content_block_delta"} | repaired)
         if kind == "message_start":
             self.held = [frame]
-        elif kind != "ping" or self.progress.id:
+        elif kind != "ping" or self._flowing:
+            self._flowing = True
             self._begin()
             self.frames.append(frame)
 

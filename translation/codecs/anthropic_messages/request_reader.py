@@ -40,7 +40,9 @@ def read(request: wire.Request, job: Job) -> Conversation:
         for declared in conversation.tools:
             declared.deferred = False  # Nothing else could reveal it.
     for place, message in enumerate(request["messages"]):
-        role, content = message["role"], message["content"]
+        role, content = message["role"], message.get("content", "")
+        if not content and "content" not in message and role != "system":
+            raise refusal(f"messages[{place}].content", "Field required")
         parts: list[Part] = [Text(content)] if isinstance(content, str) else reader.parts(content, role, place)
         conversation.turns.append(Turn(role, parts))
         if config := message.get("output_config"):

@@ -70,7 +70,7 @@ def is_replayable(block: Json, job: Job) -> bool:
 
 def _attachment(part: Media) -> Json:
     if not part.is_image and part.media_type != media.PDF:
-        raise refusal(part.path, f"this provider takes images, PDFs and text, but no {part.media_type}")
+        raise refusal(part.path, "this provider takes images, PDFs and text, but no other kind of file")
     source = (
         {"type": "base64", "media_type": part.media_type, "data": part.as_base64()}
         if part.is_inline

@@ -66,6 +66,8 @@ def _for_this_provider(item: Json, place: int, job: Job) -> Json | None:
         }
     if kind == "item_reference" or not (kind or "role" in item):
         return item
+    if not kind and not job.target.full_dialect:
+        item = {**item, "type": "message"}  # llama.cpp cannot tell an assistant's message without it.
     # The provider would look the id up, or miss the reasoning that it expects with it.
     return _without(item, "id") if minted or (job.target.full_dialect and _has_foreign_id(item)) else item
 
@@ -84,16 +86,21 @@ class ResponsesRelay(Relay):
         super().__init__(reply, progress, job)
         self._opening: list[Json] = []
         self._done_items: list[Any] = []
+        self._flowing = False
         self._renamed = bool(progress.id)  # The client already knows this response by another id.
 
     def forward(self, event: Json, frame: bytes) -> None:
         kind = event["type"]
-        if kind in _OPENING and not self._done_items and (self._renamed or not self.progress.id):
-            self._opening.append(event)
-            self.held.append(frame)
-            return
-        if not self.progress.id:
-            self._begin()
+        if not self._flowing:
+            # Passed on, a sign of life would count as content and rule out failover.
+            if kind in _OPENING:
+                self._opening.append(event)
+                self.held.append(frame)
+            if kind in _OPENING or kind == "keepalive":
+                return
+            self._flowing = True
+            if not self.progress.id:
+                self._begin()
         if kind == "response.output_item.done":
             self._done_items.append(event.get("item"))
         if self._renamed and isinstance(event.get("response"), dict):
