@@ -23,6 +23,13 @@ _KEYS: dict[str, tuple[tuple[Protocol, ...], tuple[str, ...]]] = {
     "OPENAI_API_KEY": ((RESPONSES, CHAT), ()),
     "CODEX_API_KEY": ((RESPONSES,), ()),
 }
+# Only `codex exec` reads CODEX_API_KEY. Its interface demands a login, unless the provider is a custom one.
+_CODEX_PROVIDER = (
+    *("-c", "model_provider=crosswire"),
+    *("-c", "model_providers.crosswire.name=Crosswire"),
+    *("-c", "model_providers.crosswire.base_url=https://api.openai.com/v1"),
+    *("-c", "model_providers.crosswire.env_key=CODEX_API_KEY"),
+)
 _CLAUDE_MODELS = {"opus": "claude-opus-5-6", "sonnet": "claude-sonnet-5", "haiku": "claude-haiku-5-5"}
 
 
@@ -31,11 +38,18 @@ def prepare(config: Config, command: Sequence[str], environ: Mapping[str, str]) 
     program, arguments = Path(command[0]).stem.lower(), list(command[1:])
     variables = placeholders(config, environ)
     if program == "claude":
-        variables |= claude_variables(config, _named_model(arguments), environ)
+        model = claude_model(_named_model(arguments), environ)
+        _warn(config, model, ANTHROPIC)
+        variables |= claude_variables(config, model, environ)
         if "ANTHROPIC_API_KEY" in variables:  # It would ask whether to use a key, and suggest No.
             variables["ANTHROPIC_AUTH_TOKEN"] = variables.pop("ANTHROPIC_API_KEY")
-    elif program == "codex" and (window := _window(config, _named_model(arguments), RESPONSES)):
-        arguments[:0] = "-c", f"model_context_window={window}"
+    elif program == "codex":
+        if "CODEX_API_KEY" in variables and not _codex_is_set_up(environ):
+            arguments[:0] = _CODEX_PROVIDER
+        if model := _named_model(arguments):
+            _warn(config, model, RESPONSES)
+            if window := _window(config, model, RESPONSES):
+                arguments[:0] = "-c", f"model_context_window={window}"
     return arguments, variables
 
 
@@ -49,9 +63,12 @@ def placeholders(config: Config, environ: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def claude_variables(config: Config, model: str | None, environ: Mapping[str, str]) -> dict[str, str]:
-    model = model or environ.get("ANTHROPIC_MODEL") or "opus"
-    model = _CLAUDE_MODELS.get(model, model)
+def claude_model(named: str, environ: Mapping[str, str]) -> str:
+    model = named or environ.get("ANTHROPIC_MODEL") or "opus"
+    return _CLAUDE_MODELS.get(model, model)
+
+
+def claude_variables(config: Config, model: str, environ: Mapping[str, str]) -> dict[str, str]:
     variables = {}
     if window := _window(config, model, ANTHROPIC):
         # The first is for names that Claude Code does not know, the second for its own.
@@ -63,15 +80,21 @@ def claude_variables(config: Config, model: str | None, environ: Mapping[str, st
     return {name: value for name, value in variables.items() if not environ.get(name)}
 
 
+def _codex_is_set_up(environ: Mapping[str, str]) -> bool:
+    home = Path(environ.get("CODEX_HOME") or "~/.codex").expanduser()
+    settings = home / "config.toml"
+    return (home / "auth.json").exists() or (settings.exists() and b"model_provider" in settings.read_bytes())
+
+
 def _may_reach_original(config: Config, protocol: Protocol) -> bool:
     choices = [each for route in config.routes if route.request_protocol in (None, protocol) for each in route.choices]
     return any(each and each.provider == "original" for each in (*choices, config.defaults.get(protocol)))
 
 
-def _named_model(arguments: Sequence[str]) -> str | None:
+def _named_model(arguments: Sequence[str]) -> str:
     options = takewhile("--".__ne__, arguments)
     words = [part for word in options for part in (word.split("=", 1) if word.startswith("--model=") else [word])]
-    return next((value for option, value in reversed([*pairwise(words)]) if option in ("--model", "-m")), None)
+    return next((value for option, value in reversed([*pairwise(words)]) if option in ("--model", "-m")), "")
 
 
 def _destinations(config: Config, model: str, protocol: Protocol) -> tuple[Destination, ...]:
@@ -80,11 +103,15 @@ def _destinations(config: Config, model: str, protocol: Protocol) -> tuple[Desti
     return ()
 
 
-def _window(config: Config, model: str | None, protocol: Protocol) -> int | None:
-    """Also says now, before the client takes the screen, if the model's provider has no key."""
-    destinations = _destinations(config, model, protocol) if model else ()
-    if not destinations or destinations[0].kind != "configured":
-        return None
-    if destinations[0].provider.missing_variable:
+def _window(config: Config, model: str, protocol: Protocol) -> int | None:
+    destinations = _destinations(config, model, protocol)
+    return catalogue.context_window(destinations[0]) if destinations and destinations[0].kind == "configured" else None
+
+
+def _warn(config: Config, model: str, protocol: Protocol) -> None:
+    """Said now, since Claude Code hides a 404's message. The client may yet choose another model, so it starts."""
+    if not (destinations := _destinations(config, model, protocol)):
+        advice = "name another with --model, or add a route (`crosswire check` lists them)"
+        click.echo(f"crosswire: No route takes the model `{model}`; {advice}.", err=True)
+    elif destinations[0].provider.missing_variable:
         click.echo(f"crosswire: {missing_key(destinations[0])}", err=True)
-    return catalogue.context_window(destinations[0])

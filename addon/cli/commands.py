@@ -98,8 +98,8 @@ def serve(routes: Path, host: str, port: int, web: bool, web_port: int, mitmprox
 @_routes_option
 @_port_option
 @click.option("--shell", type=click.Choice(list(environment.SHELLS), case_sensitive=False), help="Default: by $SHELL.")
-@click.option("--model", help="The model for Claude Code, which is also told its context window.")
-def env(routes: Path, port: int, shell: str | None, model: str | None) -> None:
+@click.option("--model", default="", help="The model for Claude Code, which is also told its context window.")
+def env(routes: Path, port: int, shell: str | None, model: str) -> None:
     """Print the variables that point a shell at `crosswire serve`.
 
     \b
@@ -109,7 +109,8 @@ def env(routes: Path, port: int, shell: str | None, model: str | None) -> None:
     """
     config = load_config(routes)
     variables = environment.proxy_variables(config, port, os.environ) | trust.variables(os.environ)
-    variables |= clients.placeholders(config, os.environ) | clients.claude_variables(config, model, os.environ)
+    variables |= clients.placeholders(config, os.environ)
+    variables |= clients.claude_variables(config, clients.claude_model(model, os.environ), os.environ)
     variables |= {"ANTHROPIC_MODEL": model} if model else {}
     click.echo(environment.script(variables, shell or environment.usual_shell(os.environ)))
 
@@ -162,5 +163,5 @@ def translate(source: Protocol, target: Protocol, request: BinaryIO | None, file
 @click.option("--by", type=click.Choice(get_args(Grouping.__value__), case_sensitive=False), multiple=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
 def usage(routes: Path, days: int | None, by: Sequence[Grouping], as_json: bool) -> None:
-    """Show requests, tokens, cache hits and cost, by day, model and provider."""
+    """Show tokens, cache hits and cost by day, model and provider."""
     usage_report.show(load_config(routes), days, list(dict.fromkeys(by or get_args(Grouping.__value__))), as_json)
