@@ -49,7 +49,8 @@ def main() -> None:
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "crosswire"
         message = " ".join(error.format_message().split())
-        click.echo(f"crosswire: {message}" + ("" if "?" in message else f" See `{command} --help`."), err=True)
+        advised = message if "?" in message else f"{message.rstrip('.')}; see `{command} --help`."
+        click.echo(f"crosswire: {advised}", err=True)
         sys.exit(error.exit_code)
     except (click.ClickException, ConfigError, Failure, WireError, OSError) as error:
         click.echo(f"crosswire: {error}", err=True)

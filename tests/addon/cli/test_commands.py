@@ -36,7 +36,7 @@ def crosswire(monkeypatch, tmp_path, capsys):
     ("arguments", "advice"),
     [
         (["serv"], "Did you mean 'serve'?"),
-        (["run"], "See `crosswire run --help`."),
+        (["run"], "see `crosswire run --help`."),
         (["translate", "--from", "chat"], CHAT),
         (["check", "--routes", "absent.yaml"], "absent.yaml: No such file"),
         (["check", "demo", "--probe"], "name a model"),
