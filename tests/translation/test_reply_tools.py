@@ -68,8 +68,10 @@ def test_freeform_input_that_is_cut_off_or_broken_is_never_done(arguments):
 
 def test_a_chat_clients_custom_tool_is_called_as_one():
     body = replies.whole(MESSAGES, Answer(calls=[Call("patch", {"input": PATCH})]))
-    reply = whole(CHAT, MESSAGES, body, {"tools": [{"type": "custom", "custom": {"name": "patch"}}]})
-    assert reply["choices"][0]["message"]["tool_calls"][0]["custom"] == {"name": "patch", "input": PATCH}
+    tools = {"tools": [{"type": "custom", "custom": {"name": "patch"}}]}
+    # The SDK's chunk type has no custom calls, though its accumulator takes them.
+    for reply in (whole(CHAT, MESSAGES, body, tools), sdk_views.collect(CHAT, r.streamed(CHAT, MESSAGES, body, tools))):
+        assert reply["choices"][0]["message"]["tool_calls"][0]["custom"] == {"name": "patch", "input": PATCH}
 
 
 def test_a_name_that_was_shortened_for_the_provider_is_restored():
@@ -103,6 +105,12 @@ def test_anthropics_search_reaches_openai_clients_with_its_citations_in_place():
         (in_chat["content"], in_chat["annotations"][0]["url_citation"]),
     ):
         assert (text[cited["start_index"] : cited["end_index"]], cited["url"]) == ("sunny", URL)
+
+
+def test_a_search_that_the_limit_cut_off_ends_as_the_limit():
+    half = {"type": "input_json_delta", "partial_json": '{"que'}
+    body = r.messages_stream(*r.block(0, {"type": "server_tool_use", "name": "web_search"}, half), stop="max_tokens")
+    assert r.seen(CHAT, MESSAGES, body).ending == "length"
 
 
 def test_a_failed_search_is_shown_as_failed():

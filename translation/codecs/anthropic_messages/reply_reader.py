@@ -92,7 +92,7 @@ class Reader(ReplyReader):
                 if index == self._latest:
                     self._signature.append(delta.get("signature", ""))
             case "content_block_stop":
-                self._stop(index)
+                self._stop(index, cut=bool(event.get("incomplete")))
             case "message_delta":
                 self._message(delta)
                 self._count(event.get("usage"))
@@ -151,7 +151,7 @@ class Reader(ReplyReader):
             self._given_arguments.add(index)
             self.blocks.arguments(index, text)
 
-    def _stop(self, index: int) -> None:
+    def _stop(self, index: int, *, cut: bool = False) -> None:
         if not (block := self._open.pop(index, None)):
             return
         if block["type"] == "text":
@@ -166,11 +166,11 @@ class Reader(ReplyReader):
             # An empty input at the start of a streamed call is only a placeholder.
             if index not in self._given_arguments and (given := block.get("input")):
                 self.blocks.arguments(index, given if isinstance(given, str) else jsonio.dumps_text(given))
-            self.blocks.end_call(index)
+            self.blocks.end_call(index, cut=cut)
         elif self.blocks.watching:
             return
         elif block["type"] == "server_tool_use" and block.get("name") == "web_search":
-            self._hosted_use = {**block, "input": jsonio.loads("".join(self._pieces) or "null") or block.get("input")}
+            self._hosted_use = {**block, "input": "".join(self._pieces) or block.get("input")}
         elif block["type"] == "web_search_tool_result":
             self._searched(index, block)
         else:
@@ -186,6 +186,8 @@ class Reader(ReplyReader):
 
     def _searched(self, index: int, result: wire.WebSearchResult) -> None:
         use, self._hosted_use, found = self._hosted_use, {}, result["content"]
+        if isinstance(use.get("input"), str):
+            use["input"] = jsonio.loads(use["input"])  # Only now is it known not to have been cut off.
         if use and self.blocks.job.client != self.blocks.job.provider:
             self.blocks.seal(index, {"blocks": [use, result]})  # The pages' text is in there, for later turns.
         pages = found if isinstance(found, list) else []
