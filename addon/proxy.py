@@ -33,6 +33,7 @@ class Crosswire:
         self._file: RoutesFile | None = None
         self._gateway: Gateway | None = None
         self._chores: asyncio.Task[None] | None = None
+        self._has_explained_ca = False
 
     def secrets(self) -> tuple[str, ...]:
         return self._gateway.services.config.secrets if self._gateway else ()
@@ -102,6 +103,16 @@ class Crosswire:
         if self._gateway and address and not isinstance(hello.context.client.proxy_mode, _HTTP_MODES):
             hello.ignore_connection = not self._gateway.services.config.decrypts(
                 hello.client_hello.sni or address[0], address[1]
+            )
+
+    def tls_failed_client(self, data: tls.TlsData) -> None:
+        """Clients retry for minutes, so this is said once."""
+        if "trust" in (data.conn.error or "") and not self._has_explained_ca:
+            self._has_explained_ca = True
+            logger.warning(
+                "A client seems not to trust Crosswire's CA: start it with `crosswire run`, or give it %s as "
+                "NODE_EXTRA_CA_CERTS, CODEX_CA_CERTIFICATE or SSL_CERT_FILE.",
+                Path(ctx.options.confdir).expanduser() / "mitmproxy-ca-cert.pem",
             )
 
     def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:

@@ -248,4 +248,5 @@ class GatewayStream(layers.HttpStream):
 
     def _pass_on(self) -> _Steps:
         self._verdict = "pass"
+        self.request_body_buf += self.flow.request.raw_content or b""
         return cast(_Steps, self.state_consume_request_body(layers.RequestEndOfMessage(self.stream_id)))
