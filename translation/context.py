@@ -25,6 +25,8 @@ class Target:
     prompt_caching: bool = True
     # For Anthropic, which demands a limit, when the client names none.
     default_max_tokens: int = 32_000
+    # Its replies are too irregular to relay, even to a client of the same protocol.
+    rewrite_replies: bool = False
     # The rest are read for Chat providers only.
     call_ids: Literal["any", "nine_alphanumerics"] = "any"
     # More than this many are enforced in the reply instead.
@@ -32,8 +34,6 @@ class Target:
     # `received` returns reasoning to its issuer, under the name that it came by. `always` also sends
     # `reasoning_content`, empty if need be, on every turn with tool calls.
     reasoning_echo: Literal["received", "always", "never"] = "received"
-    # Its replies are too irregular to relay, even to a client of the same protocol.
-    rewrite_replies: bool = False
 
 
 @dataclass(frozen=True, slots=True)

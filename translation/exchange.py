@@ -17,6 +17,7 @@ from crosswire.translation.pairs import (
     openai_responses_to_openai_chat_completions,
 )
 from crosswire.translation.replies import ReplyTranslator
+from crosswire.translation.rules import media
 
 CODECS: dict[Protocol, Codec] = {
     ANTHROPIC: anthropic_messages.CODEC,
@@ -68,7 +69,8 @@ class Exchange:
             return requests.translate(PAIRS[job.client, job.provider], job)
         requests.check_outline(job)
         codec = CODECS[job.client]
-        if not codec.needs_lowering(job.payload, job):
+        unreadable = media.holds_unreadable(job.payload.get("messages") or job.payload.get("input"), job)
+        if not (unreadable or job.target.rewrite_replies or codec.needs_lowering(job.payload, job)):
             return codec.prepare_relay(job.payload, job)
         body = requests.lower(codec, job)
         # A Chat reply may hold more than blocks can (choices, logprobs), so it is rewritten only where it must be.

@@ -9,7 +9,7 @@ from crosswire.translation.codec import Relay
 from crosswire.translation.conversation import Text
 from crosswire.translation.failure import Failure
 from crosswire.translation.job import Job
-from crosswire.translation.rules import history, ids, media, reasoning
+from crosswire.translation.rules import history, ids, reasoning
 from crosswire.translation.rules.ids import MARK
 
 from .reply_writer import Writer
@@ -25,8 +25,6 @@ _EMPTY_BLOCKS: dict[str, Json] = {
 
 
 def needs_lowering(payload: Json, job: Job) -> bool:
-    if media.holds_unreadable(payload["messages"], job):
-        return True
     if job.target.full_dialect:
         return False
     return (

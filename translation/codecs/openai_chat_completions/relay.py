@@ -5,7 +5,7 @@ from crosswire.translation.codec import Relay
 from crosswire.translation.conversation import Reasoning
 from crosswire.translation.failure import Failure
 from crosswire.translation.job import Job
-from crosswire.translation.rules import ids, kept, media, tools
+from crosswire.translation.rules import ids, kept, tools
 from crosswire.translation.rules.errors import openai_error
 
 from . import reasoning_state
@@ -16,8 +16,6 @@ _SYSTEM_ROLES = ("system", "developer")
 
 def needs_lowering(payload: Json, job: Job) -> bool:
     messages, target = payload["messages"], job.target
-    if target.rewrite_replies or media.holds_unreadable(messages, job):
-        return True
     is_particular = target.full_dialect or target.call_ids != "any"  # Others may have issued odd ids themselves.
     if is_particular and not all(ids.is_accepted(call_id, job) for call_id in kept.call_ids_in(payload)):
         return True

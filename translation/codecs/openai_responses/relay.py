@@ -8,7 +8,7 @@ from crosswire.translation.codec import Relay
 from crosswire.translation.events import Progress, Reply
 from crosswire.translation.failure import Failure
 from crosswire.translation.job import Job
-from crosswire.translation.rules import compaction, history, media, reasoning
+from crosswire.translation.rules import compaction, history, reasoning
 from crosswire.translation.rules.ids import MARK
 
 from . import reply_writer
@@ -22,8 +22,6 @@ _OPENING = ("response.created", "response.queued", "response.in_progress")
 
 def needs_lowering(payload: Json, job: Job) -> bool:
     items = payload["input"] if isinstance(payload.get("input"), list) else []
-    if media.holds_unreadable(items, job):
-        return True
     if job.target.full_dialect:
         return False
     is_system = [item.get("role") in ("system", "developer") for item in items]
