@@ -31,7 +31,7 @@ def admit(request: Incoming, config: Config) -> Verdict:
         # Codex falls back to POST at once on this status, and only on this one.
         raise Failure(426, "Crosswire serves Responses over HTTP, not WebSocket. Use POST.")
     call = ingress.recognise(request.method, request.path)
-    if call and call.action == "models" and _uses_original(config) and may_pass(request, config):
+    if call and call.action == "models" and config.uses_original and may_pass(request, config):
         return "pass"  # The vendor's own list is the true one.
     if call or request.is_own_address:
         access.check_not_a_web_page(request, config)
@@ -60,10 +60,6 @@ def check_search(request: Incoming, call: ingress.Call, config: Config) -> None:
         is_chosen = urlsplit(plan.destinations[0].provider.base_url).hostname == request.host.lower()
     if not is_chosen:
         raise Failure(404, f"Crosswire does not pass this search on: its model is not routed to {request.host}.")
-
-
-def _uses_original(config: Config) -> bool:
-    return config.sends_to("")  # Only `original` leads to any host at all.
 
 
 def _side_request(request: Incoming, config: Config) -> Verdict:

@@ -91,8 +91,17 @@ def _names(config: Config, shape: Shape) -> Iterator[str]:
         ) and choice.upstream_model == r"\1":
             preset = choice.provider.preset if isinstance(choice.provider, Provider) else None
             yield from (prefix[1] + name for name in _USUAL_NAMES.get(preset.name if preset else "", ()))
-    yield from _USUAL_NAMES["anthropic" if shape == "anthropic" else "openai"]
+    for vendor, names in _USUAL_NAMES.items():
+        yield from (name for name in names if _is_served(config, name, vendor, shape))
     yield "demo"
+
+
+def _is_served(config: Config, name: str, vendor: str, shape: Shape) -> bool:
+    """A pattern or default may hand a usual name, unchanged, to a vendor that has no such model."""
+    destination = _destination(config, name, shape)
+    if shape != "codex" and destination and destination.model == name and destination.provider.preset:
+        return destination.provider.preset.name == vendor
+    return vendor == ("anthropic" if shape == "anthropic" else "openai")
 
 
 def _codex_entry(config: Config, name: str, destination: Destination, window: int | None) -> Json | None:

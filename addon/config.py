@@ -20,6 +20,7 @@ __all__ = ["Choice", "Config", "ConfigError", "Provider", "Route", "Timeouts", "
 
 type BuiltIn = Literal["original", "demo"]
 
+PLACEHOLDER_KEY = "crosswire-placeholder"  # What `crosswire env` gives clients, so never a provider's key.
 _VENDOR_HOSTS = frozenset(
     {"chatgpt.com", *(host for preset in PRESETS.values() for host in preset.hosts if not {"*", ":"} & set(host))}
 )
@@ -88,13 +89,17 @@ class Config:
         )
 
     def sends_to(self, host: str) -> bool:
-        choices = (*self.defaults.values(), *(choice for route in self.routes for choice in route.choices))
-        return any(
-            urlsplit(choice.provider.base_url).hostname == host.lower().rstrip(".")
-            if isinstance(choice.provider, Provider)
-            else choice.provider == "original"
-            for choice in choices
-        )
+        """`original` may lead to any host."""
+        hosts = (urlsplit(each.base_url).hostname for each in self._chosen() if isinstance(each, Provider))
+        return self.uses_original or host.lower().rstrip(".") in hosts
+
+    @property
+    def uses_original(self) -> bool:
+        return "original" in self._chosen()
+
+    def _chosen(self) -> list[Provider | BuiltIn]:
+        routed = (choice for route in self.routes for choice in route.choices)
+        return [choice.provider for choice in (*self.defaults.values(), *routed)]
 
 
 class _Variables:
@@ -120,7 +125,8 @@ class _Variables:
         return value
 
     def _value(self, name: str) -> str:
-        return self.environ.get(name, "").strip()
+        value = self.environ.get(name, "").strip()
+        return "" if value == PLACEHOLDER_KEY else value
 
 
 def json_schema() -> Json:
@@ -155,6 +161,24 @@ def load_config(path: Path, environ: Mapping[str, str] = os.environ) -> Config:
 def _provider(name: str, section: Section, variables: _Variables) -> Provider:
     if name.lower() in ("original", "demo"):
         raise section.error("", f"`{name}` is a built-in provider; give yours another name")
+    preset, protocol, base_url = _address(name, section, variables)
+    # A vendor's key goes unasked to that vendor alone, never to a gateway that borrows its preset.
+    usual = [f"${{{preset.key_variable}}}"] if preset and preset.key_variable and preset.serves(base_url) else []
+    keys = section.get("api_key", usual)
+    return Provider(
+        name,
+        protocol,
+        base_url,
+        tuple(variables.header(key, section, "api_key") for key in keys if not variables.unset(key)),
+        variables.unset(section.get("base_url", ""), *keys, *section.get("headers", {}).values()),
+        Timeouts(**section.get("timeouts", {})),
+        preset,
+        _settings(section, variables),
+    )
+
+
+def _address(name: str, section: Section, variables: _Variables) -> tuple[Preset | None, Protocol, str]:
+    """Each of the three may follow from the others. The URL is empty while a variable in it is unset."""
     preset, protocol = PRESETS.get(section.get("preset", "")), section.get("protocol")
     typed_url = section.get("base_url", "")
     base_url = ""
@@ -172,19 +196,7 @@ def _provider(name: str, section: Section, variables: _Variables) -> Provider:
             raise section.error("preset", f"the preset `{preset.name}` has no address for {protocol}; add `base_url`")
     elif not typed_url or (base_url and not protocol):
         raise section.error("", f"the provider `{name}` needs a `preset`, or both `protocol` and `base_url`")
-    # A vendor's key goes unasked to that vendor alone, never to a gateway that borrows its preset.
-    usual = [f"${{{preset.key_variable}}}"] if preset and preset.key_variable and preset.serves(base_url) else []
-    keys = section.get("api_key", usual)
-    return Provider(
-        name,
-        protocol or CHAT,
-        base_url,
-        tuple(variables.header(key, section, "api_key") for key in keys if not variables.unset(key)),
-        variables.unset(typed_url, *keys, *section.get("headers", {}).values()),
-        Timeouts(**section.get("timeouts", {})),
-        preset,
-        _settings(section, variables),
-    )
+    return preset, protocol or CHAT, base_url
 
 
 def _base_url(text: str, section: Section) -> tuple[str, Protocol | None]:

@@ -1,7 +1,7 @@
 """Fits a request, already in the provider's protocol, to what one model takes, and serialises it."""
 
 from crosswire.addon.provider import messages, reasoning, schemas
-from crosswire.addon.provider.draft import Draft, dig, objects
+from crosswire.addon.provider.draft import Draft, dig, objects, put
 from crosswire.addon.provider.profile import Profile, merged
 from crosswire.addon.routing import Destination
 from crosswire.protocol import ANTHROPIC, CHAT, Json, jsonio
@@ -64,16 +64,11 @@ def _fit_tool_choice(draft: Draft) -> None:
         reasoning.switch_off(draft, "the model cannot reason when a tool call is forced")
     if profile.forced_tools == "never":
         _keep_only_named_tool(draft)
-        free = {"type": "auto"} | {k: v for k, v in _as_object(choice).items() if k == "disable_parallel_tool_use"}
-        draft.set(
-            "tool_choice", free if draft.protocol == ANTHROPIC else "auto", "the model cannot be forced to call a tool"
-        )
+        one_call = draft.get("tool_choice.disable_parallel_tool_use")
+        free = put({"type": "auto"}, "disable_parallel_tool_use", one_call) if draft.protocol == ANTHROPIC else "auto"
+        draft.set("tool_choice", free, "the model cannot be forced to call a tool")
     elif not profile.named_tool_choice and draft.protocol != ANTHROPIC and _keep_only_named_tool(draft):
         draft.set("tool_choice", "required")
-
-
-def _as_object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
 
 
 def _keep_only_named_tool(draft: Draft) -> bool:
@@ -92,10 +87,9 @@ def _fit_sampling(draft: Draft) -> None:
     if when == "always":
         return
     if when == "never" or reasoning.is_on(draft):
+        loss = "the model takes no sampling controls" + ("" if when == "never" else " while it reasons")
         for name in SAMPLING_FIELDS:
             if name not in draft.profile.extra_body:
-                draft.drop(
-                    name, "the model takes no sampling controls" + ("" if when == "never" else " while it reasons")
-                )
+                draft.drop(name, loss)
     elif draft.protocol == ANTHROPIC and draft.body.get("temperature") is not None:
         draft.drop("top_p", "the model takes temperature or top_p, not both")

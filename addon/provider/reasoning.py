@@ -1,16 +1,27 @@
 """Says the request's wish for reasoning in the words that the model knows."""
 
+from typing import NamedTuple
+
 from crosswire.addon.provider.draft import Draft, dig, objects
 from crosswire.addon.provider.profile import EFFORTS
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json
 
 EFFORT_PATHS = {CHAT: "reasoning_effort", RESPONSES: "reasoning.effort", ANTHROPIC: "output_config.effort"}
 _MIN_BUDGET = 1024
-# A Chat vendor's own switch: its path, and its values for off and on.
-_SWITCHES: dict[str, tuple[str, object, object]] = {
-    "thinking": ("thinking.type", "disabled", "enabled"),
-    "enable_thinking": ("enable_thinking", False, True),
-    "chat_template": ("chat_template_kwargs.enable_thinking", False, True),
+
+
+class _Switch(NamedTuple):
+    """A Chat vendor's own field for turning reasoning off and on."""
+
+    path: str
+    off: object
+    on: object
+
+
+_SWITCHES = {
+    "thinking": _Switch("thinking.type", "disabled", "enabled"),
+    "enable_thinking": _Switch("enable_thinking", False, True),
+    "chat_template": _Switch("chat_template_kwargs.enable_thinking", False, True),
 }
 
 
@@ -23,10 +34,10 @@ def fit_controls(draft: Draft) -> None:
     if not isinstance(effort := draft.get(path), str):
         return
     if switch := _switch(draft):
-        name, off, on = switch
+        holder = switch.path.partition(".")[0]
         is_off = effort == "none" and profile.thinking != "always"
-        if draft.body.get(name.partition(".")[0]) == profile.default_body.get(name.partition(".")[0]):
-            draft.set(name, off if is_off else on)  # Else the client has worked the switch itself.
+        if draft.body.get(holder) == profile.default_body.get(holder):  # Else the client has worked the switch itself.
+            draft.set(switch.path, switch.off if is_off else switch.on)
         if is_off:
             draft.set(path, None)
             return
@@ -39,7 +50,7 @@ def fit_controls(draft: Draft) -> None:
         draft.set("reasoning.effort", draft.body.pop(path, None))
 
 
-def _switch(draft: Draft) -> tuple[str, object, object] | None:
+def _switch(draft: Draft) -> _Switch | None:
     return _SWITCHES.get(draft.profile.reasoning_switch) if draft.protocol == CHAT else None
 
 
@@ -80,7 +91,7 @@ def is_on(draft: Draft) -> bool:
     if draft.protocol == ANTHROPIC:
         said = draft.get("thinking.type")
     else:
-        said = draft.get(switch[0]) if (switch := _switch(draft)) else None
+        said = draft.get(switch.path) if (switch := _switch(draft)) else None
         if said is None and (effort := draft.get(EFFORT_PATHS[draft.protocol])) is not None:
             return bool(effort != "none")
     return draft.profile.thinks_by_default if said is None else said not in ("disabled", False)
@@ -99,7 +110,7 @@ def switch_off(draft: Draft, loss: str) -> None:
             draft.set("thinking.type", "disabled", loss)
             draft.set(path, None)
     elif switch := _switch(draft):
-        draft.set(switch[0], switch[1], loss)
+        draft.set(switch.path, switch.off, loss)
         draft.set(path, None)
     else:
         draft.set(path, "none", loss)

@@ -41,10 +41,7 @@ def fit(draft: Draft) -> None:
         return subset(node) if subset else node
 
     def needs_walk(value: object) -> bool:
-        """Serialising is many times quicker than walking."""
-        if subset or profile.unicode_patterns or not value:
-            return bool(subset and value)
-        return rb"\p{" in (text := jsonio.dumps(value)) or rb"\P{" in text
+        return bool(value and (subset or (not profile.unicode_patterns and _has_unicode_class(value))))
 
     def fit_tool(tool: Json) -> Json:
         if not needs_walk(tool):
@@ -60,6 +57,11 @@ def fit(draft: Draft) -> None:
         draft.set(path, _walk(schema, fit_node), _LOSS)
     if profile.schema_subset == "anthropic" and draft.protocol == ANTHROPIC and draft.translated:
         _fit_strict(draft)
+
+
+def _has_unicode_class(value: object) -> bool:
+    text = jsonio.dumps(value)  # Many times quicker than walking.
+    return rb"\p{" in text or rb"\P{" in text
 
 
 def _walk(schema: Any, edit: Callable[[Json], Json]) -> Any:

@@ -5,6 +5,7 @@ import pytest
 
 from crosswire.addon.config import ConfigError, json_schema, load_config
 from crosswire.addon.config_schema import SETTINGS
+from crosswire.addon.credentials import PLACEHOLDER
 from crosswire.addon.provider.profile import Profile
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES
 from crosswire.translation import Target
@@ -115,6 +116,17 @@ def test_only_known_hosts_are_decrypted(load):
     assert config.decrypts("127.0.0.1", 11434)
     assert not config.decrypts("127.0.0.1", 22) and not config.decrypts("github.com", 443)
     assert config.sends_to("127.0.0.1") and not config.sends_to("api.openai.com")
+
+
+def test_original_counts_as_used_wherever_it_is_chosen(load):
+    assert not load(CLEAN).uses_original
+    for text in ("default_provider: original", "routes: {model: a, provider: demo, fallback: {provider: original}}"):
+        assert load(text).uses_original and load(text).sends_to("api.openai.com")
+
+
+def test_the_clients_placeholder_is_no_key(load):
+    config = load("providers: {a: {preset: openai}}", OPENAI_API_KEY=PLACEHOLDER.decode())
+    assert config.providers["a"].missing_variable == "OPENAI_API_KEY"
 
 
 def test_the_store_is_found_beside_the_file(load, tmp_path):

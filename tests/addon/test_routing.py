@@ -90,3 +90,10 @@ def test_codex_keeps_its_own_default_when_that_has_a_route(load):
     assert "demo" not in entries(load())
     remapped = entries(load("default_provider: local"))
     assert remapped["gpt-6.3-astra"] == remapped["small[1m]"] == ("hide", 32768)
+
+
+@pytest.mark.parametrize(("preset", "families"), [("deepseek", {"demo"}), ("anthropic", {"claude", "demo"})])
+def test_a_default_provider_is_not_said_to_have_another_vendors_models(tmp_path, preset, families):
+    (tmp_path / "routes.yaml").write_text(f"providers: {{p: {{preset: {preset}}}}}\ndefault_provider: p")
+    listed = list_models(load_config(tmp_path / "routes.yaml", {}), "openai")["data"]
+    assert {model["id"].partition("-")[0] for model in listed} == families

@@ -29,59 +29,6 @@ def refuse(route):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "body", "message", "mended"),
-    [
-        (
-            CHAT,
-            {"max_tokens": 32000},
-            "max_tokens is too large: 32000. This model supports at most 16384 completion tokens",
-            {"max_tokens": 16384},
-        ),
-        (
-            CHAT,
-            {"max_tokens": 32000},
-            "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]",
-            {"max_tokens": 8192},
-        ),
-        (
-            ANTHROPIC,
-            {"max_tokens": 128000},
-            "max_tokens: 128000 > 64000, which is the maximum allowed",
-            {"max_tokens": 64000},
-        ),
-        (
-            CHAT,
-            {"max_tokens": 5},
-            "Unsupported parameter: 'max_tokens' is not supported with this model. "
-            "Use 'max_completion_tokens' instead.",
-            {"max_completion_tokens": 5},
-        ),
-        (
-            RESPONSES,
-            {"temperature": 0, "top_p": 1},
-            "Unsupported parameter: 'temperature' is not supported with this model.",
-            {"top_p": 1},
-        ),
-        (ANTHROPIC, {"temperature": 0}, "temperature is deprecated for this model", {}),
-        (
-            ANTHROPIC,
-            {"output_config": {"effort": "xhigh"}},
-            "This model does not support effort level 'xhigh'. Supported levels: high, low, max, medium.",
-            {"output_config": {"effort": "max"}},
-        ),
-        (CHAT, {"reasoning_effort": "low"}, "Unrecognized request argument supplied: reasoning_effort", {}),
-        (CHAT, {"stream_options": {}}, 'Unknown name "stream_options": Cannot find field.', {}),
-        (ANTHROPIC, {"context_management": {}}, "context_management: Extra inputs are not permitted", {}),
-        (ANTHROPIC, {"thinking": {"type": "adaptive"}}, "adaptive thinking is not supported on this model", {}),
-    ],
-)
-def test_a_safe_cause_is_mended(refuse, protocol, body, message, mended):
-    reason, send = refuse(protocol, body, message)
-    assert reason
-    assert send(body) == mended
-
-
-@pytest.mark.parametrize(
     "message",
     [
         "Invalid 'temperature': decimal below minimum value. Expected a value >= 0, but got -1 instead.",
@@ -120,3 +67,40 @@ def test_a_compaction_is_never_taken_for_stale_reasoning(refuse):
     }
     _, send = refuse(RESPONSES, body, "The encrypted content b could not be verified.")
     assert send(body) == {"input": body["input"][:1]}
+
+
+def test_a_mend_changes_the_next_request(refuse):
+    _, send = refuse(RESPONSES, {"temperature": 0, "top_p": 1}, "Unsupported parameter: 'temperature'")
+    assert send({"temperature": 0, "top_p": 1}) == {"top_p": 1}
+
+
+@pytest.mark.parametrize(
+    ("message", "limit"),
+    [
+        ("input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000", 9900),
+        ("This model's maximum context length is 32768 tokens and your request has 22768 input tokens", 9900),
+        ("maximum context length of 32768 tokens. You requested 54768: 22768 tokens from the input messages", 9900),
+        ("maximum context length is 32768 tokens. You requested (20000 of text input, 2768 of tool input)", 9900),
+        ("maximum context length is 32768 tokens. However, your prompt contains at least 769 input tokens", None),
+    ],
+)
+def test_the_limit_is_lowered_to_the_room_that_is_left(refuse, message, limit):
+    _, send = refuse(CHAT, {"max_tokens": 32000}, message)
+    assert send({"max_tokens": 32000}).get("max_tokens") == limit
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Invalid `signature` in `thinking` block. The block is bound to a different conversation.",
+        "messages.1.content.0: Invalid `data` in `redacted_thinking` block",
+        "`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified",
+        "Corrupted thought signature.",
+        "Thought signature is not valid",
+        "Could not decrypt the provided encrypted_content.",
+        "Item with id 'rs_0' not found. Items are not persisted when `store` is set to false.",
+    ],
+)
+def test_stale_reasoning_is_known_by_each_vendors_words(refuse, message):
+    body = {"input": [{"type": "reasoning", "encrypted_content": "b"}]}
+    assert refuse(RESPONSES, body, message)[1](body) == {"input": []}

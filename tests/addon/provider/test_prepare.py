@@ -58,9 +58,9 @@ EXPECTED = {
     "mistral": (
         "mistral-large-latest",
         "api.mistral.ai:443/v1/chat/completions",
-        {"max_tokens": 128000, "reasoning_effort": None},
+        {"max_tokens": 128000, "max_completion_tokens": None},
     ),
-    "xai": ("grok-4.5", "api.x.ai:443/v1/responses", {"reasoning": {"effort": "high"}}),
+    "xai": ("grok-4.5", "api.x.ai:443/v1/responses", {"reasoning.effort": "high"}),
     "kimi": ("kimi-k2.6", "api.moonshot.ai:443/v1/chat/completions", {"temperature": None, "thinking.type": "enabled"}),
     "glm": (
         "glm-4.7",
@@ -77,7 +77,7 @@ EXPECTED = {
         "api.minimax.io:443/anthropic/v1/messages",
         {"output_config": None, "max_tokens": 128000},
     ),
-    "ollama": ("qwen3", "127.0.0.1:11434/v1/chat/completions", {"max_tokens": 128000, "reasoning_effort": "high"}),
+    "ollama": ("qwen3", "127.0.0.1:11434/v1/chat/completions", {"max_tokens": 128000, "reasoning_effort": "max"}),
     "vllm": ("m", "127.0.0.1:8000/v1/chat/completions", {"chat_template_kwargs.enable_thinking": True}),
     "llamacpp": ("m", "127.0.0.1:8080/v1/chat/completions", {"max_tokens": 128000, "max_completion_tokens": None}),
     "lmstudio": ("m", "127.0.0.1:1234/v1/chat/completions", {"max_tokens": 128000}),
@@ -179,8 +179,9 @@ def test_a_forced_tool_is_kept_in_whichever_way_the_provider_allows(route):
 
 def test_history_follows_each_vendors_rules(route):
     body = {"messages": [USER, CALL, RESULT, USER, USER]}
-    mistral = sent(route("preset: mistral"), body)[0]["messages"]
-    assert [each["role"] for each in mistral] == ["user", "assistant", "tool", "assistant", "user", "user"]
+    late = {"messages": [USER, CALL, RESULT, {"role": "system", "content": "Be brief."}]}
+    mistral = sent(route("preset: mistral"), late)[0]["messages"]
+    assert [each["role"] for each in mistral] == ["user", "assistant", "tool", "user"]
     assert sent(route("preset: vllm"), body)[0]["messages"][3:] == [{"role": "user", "content": "Hi\n\nHi"}]
     call = sent(route("preset: gemini", "gemini-3-pro"), body)[0]["messages"][1]["tool_calls"][0]
     assert call["extra_content"] == {"google": {"thought_signature": "skip_thought_signature_validator"}}

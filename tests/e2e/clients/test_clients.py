@@ -244,7 +244,6 @@ def test_codex_works_with_a_chatgpt_login_which_the_provider_never_sees(start_pr
     assert not any(secret in str(session[-1].headers) for secret in ("made-up", ".unsigned"))
 
 
-@pytest.mark.xfail(reason="The catalogue that the proxy serves to Codex is empty.")
 def test_codex_takes_its_model_and_window_from_the_served_catalogue(start_proxy, provider, project):
     route = {"model": "small-model", "provider": CHAT, "context_window": 50_000}
     proxy = start_proxy(routes_to(provider) | {"routes": [route]})
