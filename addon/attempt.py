@@ -31,6 +31,14 @@ STOPPED_CLIENT_SECONDS = 600.0
 ERROR_BODY_SECONDS = 5.0
 _MAX_ERROR_BYTES = 1 << 20
 
+# OpenCode retries an error in a Messages stream only if it knows the phrase, so each of these opens with one.
+_UNREACHABLE = "Connection error: could not connect to `{name}`: {reason}"
+_DROPPED = "Connection lost before the reply from `{name}` was whole: {reason}"
+_NO_CONNECTION = "Connection timed out: could not connect to `{name}` in {after.connect:g} s."
+_NO_REPLY = "Response timed out: `{name}` sent nothing for {after.first_byte:g} s."
+_SILENT = "Response timed out: `{name}` fell silent for {after.idle:g} s."
+_STALLED = "Response timed out: a tool call from `{name}` stalled for {after.tool_call:g} s."
+
 logger = logging.getLogger(__name__)
 
 
@@ -106,7 +114,7 @@ class Attempt:
         deadline, excuse = self._deadline()
         keep_alive_at = self._keep_alive_at()
         if now >= deadline:
-            message = excuse.format(provider=self._leg.provider, timeouts=self._timeouts)
+            message = excuse.format(name=self._leg.provider, after=self._timeouts)
             self._break_off(Failure(504 if self._paused_at == inf else 499, message))
         elif self.unsent or now >= keep_alive_at:
             data, self.unsent = self.unsent or self._reply.keep_alive(), b""
@@ -129,16 +137,10 @@ class Attempt:
         if self._error_body is not None:
             return self._read_at + min(ERROR_BODY_SECONDS, timeouts.idle), ""
         if not self._connected:
-            return self._read_at + timeouts.connect, "Could not connect to `{provider}` in {timeouts.connect:g} s."
+            return self._read_at + timeouts.connect, _NO_CONNECTION
         if not self._has_bytes:
-            return self._read_at + timeouts.first_byte, "`{provider}` sent nothing for {timeouts.first_byte:g} s."
-        return min(
-            (self._read_at + timeouts.idle, "`{provider}` fell silent for {timeouts.idle:g} s."),
-            (
-                self._argument_at + timeouts.tool_call,
-                "A tool call from `{provider}` stalled for {timeouts.tool_call:g} s.",
-            ),
-        )
+            return self._read_at + timeouts.first_byte, _NO_REPLY
+        return min((self._read_at + timeouts.idle, _SILENT), (self._argument_at + timeouts.tool_call, _STALLED))
 
     def _keep_alive_at(self) -> float:
         downstream = self._downstream
@@ -208,11 +210,8 @@ class Attempt:
         return self._stop(self._reply.failure)
 
     def on_error(self, reason: str) -> None:
-        name = self._leg.provider
-        if self._connected:
-            self._break_off(Failure(502, f"The connection to `{name}` broke before its reply was whole: {reason}"))
-        else:
-            self._break_off(Failure(502, f"Could not connect to `{name}`: {reason}"))
+        wording = _DROPPED if self._connected else _UNREACHABLE
+        self._break_off(Failure(502, wording.format(name=self._leg.provider, reason=reason)))
 
     def _break_off(self, failure: Failure) -> None:
         if self._error_body is None:

@@ -65,7 +65,7 @@ class Connection(asyncio.BufferedProtocol):
             stack /= ServerTLSLayer(context)
         self._http = _Http(context)
         self._top = (stack / self._http)[0]
-        self._on_idle = on_idle
+        self._layers, self._on_idle = context.layers, on_idle
         self._socket: Server = self.server  # Or the upstream proxy.
         self._transport: asyncio.Transport | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -124,6 +124,8 @@ class Connection(asyncio.BufferedProtocol):
         if not exc:  # A clean close may be how the body ends.
             self._run(events.ConnectionClosed(self._socket))
         self.close(_reason(exc) if exc else "the provider closed the connection")
+        for each in self._layers:  # Their cycles would hold OpenSSL's buffers until a full collection.
+            vars(each).clear()
 
     def _send_waiting(self) -> None:
         if self._waiting and self.listener:

@@ -12,7 +12,7 @@ from hyperframe.frame import GoAwayFrame
 
 from tests.support import replies
 from tests.support.faults import FIRST_TOKEN, SENTENCE, Port, at_once, joined, split_stream, with_constants
-from tests.support.outcomes import ask, plain_client, read_outcome
+from tests.support.outcomes import ask, plain_client
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES, question
 from tests.support.provider import Provider
 from tests.support.proxy import routes_to, wait_until
@@ -20,7 +20,6 @@ from tests.support.replies import Answer
 from tests.support.server import STALL, Raw
 from tests.support.sockets import Http1Client, Http2Client, SocketServer, read_request
 
-EVENTS = {"content-type": "text/event-stream"}
 WHOLE = json.dumps(replies.whole(CHAT, Answer(SENTENCE))).encode()
 REPLY = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(WHOLE), WHOLE)
 
@@ -114,8 +113,7 @@ def test_resetting_one_http2_stream_spares_the_others(proxy, provider):
         client.leave(left)
         assert next(each for each in provider.requests if each.body["model"] == "a").abandoned.wait(5)
         gate.set()
-        client.read_until(lambda: kept in client.ended)
-    assert read_outcome(CHAT, 200, EVENTS, client.content[kept]).text == SENTENCE
+        assert client.outcome(CHAT, kept).text == SENTENCE
 
 
 def test_fifty_requests_on_one_http2_connection_run_at_once(proxy, provider):
@@ -125,8 +123,7 @@ def test_fifty_requests_on_one_http2_connection_run_at_once(proxy, provider):
         streams = [client.post(RESPONSES, question(RESPONSES, f"{CHAT}/{n}", stream=True)) for n in range(50)]
         wait_until(lambda: len(provider.requests) == 50, "all fifty to be under way")
         gate.set()
-        client.read_until(lambda: len(client.ended) == 50)
-    texts = [read_outcome(RESPONSES, 200, EVENTS, client.content[stream]).text for stream in streams]
+        texts = [client.outcome(RESPONSES, stream).text for stream in streams]
     assert texts == [f"For {number}" for number in range(50)]
 
 
@@ -136,8 +133,7 @@ def test_a_slow_client_slows_the_provider_and_misses_nothing(proxy, providers, c
     with connect(proxy) as client:
         stream = client.post(MESSAGES, question(MESSAGES, f"{name}{CHAT}/m", stream=True))
         flood.wait_until_held_up()
-        client.read_until(lambda: client.ended)
-    outcome = read_outcome(MESSAGES, 200, EVENTS, client.content[stream])
+        outcome = client.outcome(MESSAGES, stream)
     assert (outcome.error, outcome.text.count(Flood.WORD)) == (None, Flood.COUNT)
 
 
@@ -159,8 +155,7 @@ def test_a_client_that_stops_for_good_is_given_up_and_the_provider_is_not_blamed
     with Http1Client(proxy) as client:
         client.post(MESSAGES, question(MESSAGES, "m", stream=True))
         assert wait_until(lambda: provider.requests, "the request")[0].abandoned.wait(20)
-        client.read_until(lambda: client.ended)
-    assert read_outcome(MESSAGES, 200, EVENTS, client.content[0]).error == "The client stopped reading."
+        assert client.outcome(MESSAGES, 0).error == "The client stopped reading."
     provider.reset()
     ask(proxy, MESSAGES, "m")
     assert provider.requests[0].protocol == CHAT

@@ -71,7 +71,7 @@ def chunk(data, extension=b""):
 def test_a_refused_connection_is_a_502_that_names_the_provider(proxy, stream):
     for (_, served), outcome in ask_every_pair(proxy, "closed-", stream).items():
         assert outcome.status == 502
-        assert f"Could not connect to `closed-{served}`: Connection refused" in outcome.error
+        assert f"could not connect to `closed-{served}`: Connection refused" in outcome.error
 
 
 @either_way
@@ -102,7 +102,7 @@ def test_a_fault_after_the_first_token_is_never_a_success(proxy, provider, fault
 @pytest.mark.parametrize("name", ["tls-", "h2-"])
 def test_a_dropped_tls_connection_is_an_error(proxy, secure, name, fault, late):
     secure[name].script = lambda request: broken(request, fault, late=late)
-    assert "broke before its reply was whole" in ask(proxy, MESSAGES, f"{name}{CHAT}/m").error
+    assert "Connection lost" in ask(proxy, MESSAGES, f"{name}{CHAT}/m").error
 
 
 @pytest.mark.parametrize("served", PROTOCOLS)

@@ -6,7 +6,7 @@ from itertools import chain, repeat
 import pytest
 
 from tests.support.faults import FIRST_TOKEN, PAIRS, SENTENCE, Port, at_once, joined, split_stream, with_constants
-from tests.support.outcomes import ask, read_outcome
+from tests.support.outcomes import ask
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES, question
 from tests.support.proxy import routes_to
 from tests.support.replies import Answer, Call
@@ -43,7 +43,8 @@ def all_abandoned(provider):
 
 def test_connect_covers_the_tls_handshake(proxy):
     outcome = ask(proxy, MESSAGES, f"connect-{CHAT}/m", stream=False)
-    assert (outcome.status, outcome.error) == (504, f"Could not connect to `connect-{CHAT}` in 0.5 s.")
+    assert outcome.status == 504
+    assert f"could not connect to `connect-{CHAT}` in 0.5 s" in outcome.error
 
 
 @pytest.mark.parametrize("steps", [[STALL], [b"", STALL]], ids=["silence", "headers-alone"])
@@ -102,8 +103,7 @@ def test_while_the_provider_is_quiet_the_client_gets_keep_alives(proxy, provider
             stream = client.post(client_protocol, question(client_protocol, f"{served}/m", stream=True))
             client.read_until(lambda: client.content[stream].count(sign) >= 3)
             all_heard.wait()
-            client.read_until(lambda: client.ended)
-        return read_outcome(client_protocol, 200, {"content-type": "text/event-stream"}, client.content[stream])
+            return client.outcome(client_protocol, stream)
 
     provider.script = script
     for (client_protocol, _), outcome in at_once(converse, PAIRS).items():

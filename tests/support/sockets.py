@@ -10,33 +10,38 @@ from contextlib import suppress
 
 import h2.connection
 import h2.events
+import h2.exceptions
 import h11
 
+from tests.support.outcomes import read_outcome
 from tests.support.protocols import PATHS
 
 
 def connect(proxy):
     raw = socket.socket()
     raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)  # Or the kernel reads megabytes for a slow client.
-    raw.settimeout(20)
+    raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    raw.settimeout(60)
     raw.connect(("127.0.0.1", proxy.port))
     return raw
 
 
 class Http1Client:
-    """Sends one request to the proxy's own address."""
+    """Sends requests to the proxy's own address, one after another, each as stream 0."""
 
     def __init__(self, proxy):
         self.socket, self._port = connect(proxy), proxy.port
         self._http = h11.Connection(h11.CLIENT)
         self.content = defaultdict(bytearray)
-        self.ended = set()
+        self.heads, self.ended = {}, set()
 
     def post(self, protocol, body):
+        if self._http.their_state is h11.DONE:
+            self._http.start_next_cycle()
         content = json.dumps(body).encode()
         headers = [("host", f"127.0.0.1:{self._port}"), ("content-length", str(len(content)))]
-        for event in h11.Request(method="POST", target=PATHS[protocol], headers=headers), h11.Data(content):
-            self.socket.sendall(self._http.send(event))
+        events = h11.Request(method="POST", target=PATHS[protocol], headers=headers), h11.Data(content)
+        self.socket.sendall(b"".join(map(self._http.send, (*events, h11.EndOfMessage()))))
         return 0
 
     def read_until(self, condition):
@@ -44,10 +49,20 @@ class Http1Client:
             event = self._http.next_event()
             if event is h11.NEED_DATA:
                 self._http.receive_data(self.socket.recv(1 << 16))
+            elif isinstance(event, h11.Response):
+                self.heads[0] = event.status_code, event.headers
             elif isinstance(event, h11.Data):
                 self.content[0] += event.data
             elif isinstance(event, h11.EndOfMessage):
                 self.ended.add(0)
+
+    def outcome(self, protocol, stream):
+        """Reads the reply to its end, and forgets it."""
+        self.read_until(lambda: stream in self.ended)
+        self.ended.remove(stream)
+        status, headers = self.heads.pop(stream)
+        named = {name.decode(): value.decode() for name, value in headers}
+        return read_outcome(protocol, status, named, self.content.pop(stream))
 
     def leave(self, stream):
         self.socket.close()
@@ -89,7 +104,9 @@ class Http2Client(Http1Client):
             assert data, "The proxy closed the connection"
             for event in self._http.receive_data(data):
                 assert not isinstance(event, h2.events.StreamReset | h2.events.ConnectionTerminated), event
-                if isinstance(event, h2.events.DataReceived):
+                if isinstance(event, h2.events.ResponseReceived):
+                    self.heads[event.stream_id] = int(dict(event.headers)[b":status"]), event.headers
+                elif isinstance(event, h2.events.DataReceived):
                     self.content[event.stream_id] += event.data
                     self._http.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
                 elif isinstance(event, h2.events.StreamEnded):
@@ -97,7 +114,8 @@ class Http2Client(Http1Client):
             self._flush()
 
     def leave(self, stream):
-        self._http.reset_stream(stream)
+        with suppress(h2.exceptions.StreamClosedError):
+            self._http.reset_stream(stream)
         self._flush()
 
     def _flush(self):
