@@ -69,7 +69,7 @@ SETTINGS = {
     "developer_role": _of("boolean", "Chat: knows the `developer` role."),
     "user_after_tool": _of("boolean", "Chat: a user message may follow a tool result."),
     "repeated_user": _of("boolean", "Chat: a user message may follow another."),
-    "rewrite_replies": _of("boolean", "Chat: replies are rebuilt even for a Chat client."),
+    "rewrite_replies": _of("boolean", "Replies are rebuilt even for a client of the same protocol."),
 }
 _TIMEOUTS = {
     "connect": _of("number", "Seconds to connect."),
