@@ -27,6 +27,9 @@ _VENDOR_HOSTS = frozenset(
 _ENDPOINTS: dict[Protocol, str] = {CHAT: "/chat/completions", RESPONSES: "/responses", ANTHROPIC: "/messages"}
 _FRAMING_HEADERS = {"host", "content-length", "content-encoding", "transfer-encoding", "connection", "accept-encoding"}
 _VARIABLE = re.compile(r"\$\{\s*(\w+)\s*\}")
+_SWITCH_WORDS = ("true", "yes", "on", "false", "no", "off", "none", "null", "0", "disabled")
+_HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f:.]*:[0-9a-f:.]*")
+_SECRET_NAME = re.compile("auth|key|token|secret|password|^(sig|code)$", re.IGNORECASE)
 _PRINTABLE = re.compile(r"[ -~]*")
 
 
@@ -136,6 +139,8 @@ def json_schema() -> Json:
 def load_config(path: Path, environ: Mapping[str, str] = os.environ) -> Config:
     top, variables = read_file(path, SCHEMA), _Variables(environ)
     for key, texts in ("access_keys", top.get("access_keys", ())), ("store", [top.get("store", "")]):
+        if any(text.lower() in _SWITCH_WORDS for text in texts):
+            raise top.error(key, f"`{key}` is not a switch; to have its default, remove the line")
         if name := variables.unset(*texts):
             raise top.error(key, f"`{key}` needs the environment variable {name}, which is not set")
     providers = {name: _provider(name, section, variables) for name, section in top.get("providers", {}).items()}
@@ -184,6 +189,8 @@ def _address(name: str, section: Section, variables: _Variables) -> tuple[Preset
     base_url = ""
     if typed_url and not variables.unset(typed_url):
         base_url, implied = _base_url(variables.expand(typed_url, section, "base_url"), section)
+        parameters = re.findall("([^=&]+)=([^&]*)", urlsplit(base_url).query)
+        variables.secrets.update(value for parameter, value in parameters if _SECRET_NAME.search(parameter))
         if protocol and implied and protocol != implied:
             raise section.error(
                 "base_url", f"`base_url` ends in an endpoint of {implied}, but `protocol` is {protocol}"
@@ -206,6 +213,8 @@ def _base_url(text: str, section: Section) -> tuple[str, Protocol | None]:
         if url.scheme in ("http", "https") and url.hostname and url.port != 0 and re.fullmatch("[!-~]+", text):
             if "@" in url.netloc:
                 raise section.error("base_url", "`base_url` may hold no credentials; use `api_key` or `headers`")
+            if not _HOST.fullmatch(url.hostname):
+                raise section.error("base_url", "the host in `base_url` is not a valid name or address")
             path = url.path.rstrip("/")
             implied = next((protocol for protocol, ending in _ENDPOINTS.items() if path.endswith(ending)), None)
             # A lone slash says that the endpoints really are at the root.
@@ -223,7 +232,7 @@ def _settings(section: Section, variables: _Variables) -> Json:
         for name, text in headers.items():
             if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or name.lower() in _FRAMING_HEADERS:
                 raise headers.error(name, "this is not the name of a header that can be set")
-            secret = bool(re.search("auth|key|token|secret", name, re.IGNORECASE))
+            secret = bool(_SECRET_NAME.search(name))
             settings["headers"][name.lower()] = variables.header(text, headers, name, secret=secret)
     return settings
 
@@ -251,6 +260,8 @@ def _choice(
     section: Section, pattern: re.Pattern[str], providers: Mapping[str, Provider], variables: _Variables
 ) -> Choice:
     provider = _find_provider(section, "provider", providers)
+    if "$" in section.get("upstream_model", ""):
+        raise section.error("upstream_model", r"`upstream_model` takes no variable; write a pattern's group as '\1'")
     try:
         pattern.sub(section.get("upstream_model", ""), "")
     except (re.error, IndexError) as error:

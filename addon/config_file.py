@@ -4,7 +4,6 @@ Any line may hold a key, so no message here quotes a value.
 """
 
 import difflib
-import math
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -18,6 +17,8 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from crosswire.protocol import Json, WireError, jsonio
 
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+_CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
+_LARGEST_NUMBER = 1e9
 _HINTS = {
     r"'\\t'": "indent with spaces, not tabs",
     "character '`'": "remove the ``` lines that came with the pasted text",
@@ -47,7 +48,9 @@ def read_file(path: Path, schema: Json) -> Section:
     try:
         with path.open("rb") as file:
             root = YAML(typ="safe", pure=True).compose(file)
-        return Section(str(path)) if root is None or _is_null(root) else _read_section(root, schema, "the file")
+        if root is None or _is_null(root):  # As it is for a moment while an editor saves it.
+            raise ConfigError(f"{path}, line 1: the file is empty; it needs `providers` and `routes`")
+        return _read_section(root, schema, "the file")
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except MarkedYAMLError as error:
@@ -98,14 +101,16 @@ def _read(node: Node, schema: Json, name: str) -> Any:
     if not isinstance(node, ScalarNode) or _is_null(node) or not (text := node.value.strip()):
         raise ConfigError(f"{_place(node)}: `{name}` needs one value")
     if kind == "string":
+        if not node.style and text[0] in _CURLY_QUOTES:
+            raise ConfigError(f"{_place(node)}: `{name}` is in curly quotes; type straight ones")
         return find_name(text, schema["enum"], name, _place(node)) if "enum" in schema else text
     with suppress(KeyError, ValueError):
         if kind == "boolean":
             return (_BOOLEANS | {"on": True, "off": False})[text.lower()]
         number = int(text) if kind == "integer" else float(text)
-        if schema["exclusiveMinimum"] < number < math.inf:
+        if schema["exclusiveMinimum"] < number < _LARGEST_NUMBER:
             return number
-    wanted = "true or false" if kind == "boolean" else f"a positive {kind}, in digits alone"
+    wanted = "true or false" if kind == "boolean" else f"a positive {kind}, in digits alone, below a billion"
     raise ConfigError(f"{_place(node)}: `{name}` must be {wanted}")
 
 

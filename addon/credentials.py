@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from crosswire.addon.config import PLACEHOLDER_KEY
 from crosswire.addon.ports import Incoming
 from crosswire.addon.provider.transport import Header
 from crosswire.protocol import jsonio
 
-PLACEHOLDER = b"crosswire-placeholder"
 HIDDEN = b"[hidden]"
 
 _SECRET_HEADER = re.compile(rb"(?i).*(authorization|api-?key|-token|secret|cookie)")
@@ -27,7 +27,7 @@ def api_keys(request: Incoming) -> tuple[bytes, ...]:
 
 def has_only_placeholder(request: Incoming) -> bool:
     values = [value for name, value in request.headers if _SECRET_HEADER.fullmatch(name) and name.lower() != b"cookie"]
-    return bool(values) and all(value.endswith(PLACEHOLDER) for value in values)
+    return bool(values) and all(value.endswith(PLACEHOLDER_KEY.encode()) for value in values)
 
 
 def hide_headers(headers: Iterable[Header]) -> tuple[Header, ...]:

@@ -20,6 +20,7 @@ from crosswire.addon.gateway import Gateway
 from crosswire.addon.ports import Answer, Incoming
 from crosswire.addon.routes_file import SHIPPED, RoutesFile
 from crosswire.addon.services import Services
+from crosswire.addon.transcript import FLOW_KEY
 
 # The modes in which a client can present an access key.
 _HTTP_MODES = (mode_specs.RegularMode, mode_specs.UpstreamMode, mode_specs.ReverseMode)
@@ -67,12 +68,12 @@ class Crosswire:
         gc.freeze()  # What is loaded by now lives for good, so the collector need not walk it.
         self._chores = asyncio.create_task(self._do_chores())
 
-    async def done(self) -> None:
+    def done(self) -> asyncio.Task[None] | None:
+        """mitmproxy awaits the task when it exits. When it reloads the script, it would refuse a coroutine."""
         if self._chores:
             self._chores.cancel()
         self._pool.close_idle(older_than=0)
-        if self._gateway:
-            await self._gateway.services.close()
+        return asyncio.create_task(self._gateway.services.close()) if self._gateway else None
 
     def client_connected(self, client: Client) -> None:
         if client.error:
@@ -122,7 +123,7 @@ class Crosswire:
     async def request(self, flow: http.HTTPFlow) -> None:
         """The carrier takes every live request. This is for replayed ones, and fails closed for any other."""
         is_from_file = not flow.live
-        if is_from_file or (layer.CARRIED in flow.metadata and not flow.is_replay):
+        if is_from_file or (FLOW_KEY in flow.metadata and not flow.is_replay):
             return
         flow.response = http.Response.make(500, "Crosswire could not take this request, so it went nowhere.")
         if flow.is_replay and self._gateway:

@@ -10,6 +10,8 @@ from crosswire.protocol import Protocol
 from crosswire.translation import Failure, Loss
 from crosswire.translation.events import Usage
 
+# In the metadata of every flow that the carrier took. Where flows are kept, it holds the record.
+FLOW_KEY = "crosswire"
 _LOSSES_SHOWN = 5
 _CODE = re.compile(r"[A-Za-z_.]{1,40}|\d{1,6}")  # Whatever else a provider puts there may be a key or a prompt.
 
@@ -81,8 +83,12 @@ class Transcript:
         words += f"time={time.monotonic() - self.started:.2f}s", f"losses={len(self.losses)}"
         if paths := [_word(loss.path[:60]) for loss in self.losses[:_LOSSES_SHOWN]]:
             words.append(f"({', '.join(paths)}{', ...' if len(self.losses) > _LOSSES_SHOWN else ''})")
-        line = " ".join(words)
-        return line if line.isprintable() else repr(line)[1:-1]
+        return one_line(" ".join(words))
+
+
+def one_line(text: str) -> str:
+    """A client's or a provider's words must not forge a line, or steer a terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def _word(text: str) -> str:

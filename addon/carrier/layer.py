@@ -24,9 +24,8 @@ from crosswire.addon.attempt import internal_failure
 from crosswire.addon.carrier.outlet import Outlet, response_for
 from crosswire.addon.gateway import Gateway
 from crosswire.addon.ports import Answer, Incoming
+from crosswire.addon.transcript import FLOW_KEY
 from crosswire.translation import Failure
-
-CARRIED = "crosswire"  # In the metadata of every flow that came through here.
 
 type _Steps = layer.CommandGenerator[None]
 
@@ -156,8 +155,8 @@ class GatewayStream(layers.HttpStream):
 
     def check_killed(self, emit_error_hook: bool) -> layer.CommandGenerator[bool]:
         """First called right after the request's first hook: the moment to admit it."""
-        if CARRIED not in self.flow.metadata:
-            self.flow.metadata[CARRIED] = {}
+        if FLOW_KEY not in self.flow.metadata:
+            self.flow.metadata[FLOW_KEY] = {}
             self._verdict = self.parent.gateway.admit(self._incoming())
             if self._verdict != "pass":
                 self.flow.request.stream = False

@@ -36,7 +36,7 @@ def explain(config: Config, model: str) -> bool:
             stories[f"  {failure}"].append(protocol)
         else:
             stories[_story(config, found)].append(protocol)
-            works |= any(not each.provider.missing_variable for each in found.destinations)
+            works |= not found.destinations[0].provider.missing_variable
     for story, protocols in stories.items():
         click.echo(f"{model}, from {'any client' if len(stories) == 1 else ' or '.join(protocols)}:\n{story}")
     return works

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import click
 
-from crosswire.addon import catalogue, credentials
-from crosswire.addon.config import Config
+from crosswire.addon import catalogue
+from crosswire.addon.config import PLACEHOLDER_KEY, Config
 from crosswire.addon.generation import missing_key
 from crosswire.addon.routing import Destination, plan
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Protocol
 from crosswire.translation import Failure
 
-PLACEHOLDER = credentials.PLACEHOLDER.decode()
 ANY_VENDOR = "https://vendor.invalid"  # Stands for the address that a client will use.
 
 # Each key, the protocols that it is used for, and the variables that would do in its place.
@@ -56,7 +55,7 @@ def prepare(config: Config, command: Sequence[str], environ: Mapping[str, str]) 
 def placeholders(config: Config, environ: Mapping[str, str]) -> dict[str, str]:
     """Clients will not start without a key. But they prefer one to their login, which `original` needs."""
     return {
-        name: PLACEHOLDER
+        name: PLACEHOLDER_KEY
         for name, (protocols, others) in _KEYS.items()
         if not any(environ.get(each, "").strip() for each in (name, *others))
         and not any(_may_reach_original(config, protocol) for protocol in protocols)

@@ -9,7 +9,7 @@ from typing import BinaryIO, get_args
 import click
 
 from crosswire.addon.cli import checking, child, clients, environment, launch, probing, translating, trust, usage_report
-from crosswire.addon.config import ConfigError, json_schema, load_config
+from crosswire.addon.config import PLACEHOLDER_KEY, ConfigError, json_schema, load_config
 from crosswire.addon.routes_file import SHIPPED
 from crosswire.addon.usage import Grouping
 from crosswire.protocol import PROTOCOLS, Protocol, WireError, jsonio
@@ -70,7 +70,7 @@ def crosswire(context: click.Context) -> None:
     if not context.invoked_subcommand:
         click.echo(context.get_help())
     # A shell that has run `crosswire env` holds placeholders, which are nobody's keys.
-    for name in [name for name, value in os.environ.items() if value == clients.PLACEHOLDER]:
+    for name in [name for name, value in os.environ.items() if value == PLACEHOLDER_KEY]:
         del os.environ[name]
 
 

@@ -11,6 +11,7 @@ import click
 from crosswire.addon.cli import launch
 from crosswire.addon.config import Config, Provider, json_schema
 from crosswire.addon.config_file import read_file
+from crosswire.addon.transcript import one_line
 from crosswire.protocol import Json, jsonio, sse
 
 _SECONDS = 120
@@ -66,9 +67,7 @@ def _try_provider(port: int, route: Json) -> bool:
     works = True
     for trial, (prompt, more) in _TRIALS.items():
         problem = _problem(port, {"model": route["model"], "messages": [{"role": "user", "content": prompt}], **more})
-        # A provider's words must not steer the terminal.
-        shown = "".join(letter if letter.isprintable() else " " for letter in problem or "")
-        click.echo(f"  {trial}: {f'FAILED: {shown}' if problem else 'ok'}")
+        click.echo(f"  {trial}: {f'FAILED: {one_line(problem)}' if problem else 'ok'}")
         if problem and trial == "key":
             return False
         works = works and not problem

@@ -8,6 +8,7 @@ import click
 
 from crosswire.addon.config import Config
 from crosswire.addon.store import open_store
+from crosswire.addon.transcript import one_line
 from crosswire.addon.usage import Grouping, Ledger, Row
 from crosswire.protocol import jsonio
 
@@ -40,8 +41,7 @@ async def _read(config: Config, days: int | None, by: Sequence[Grouping]) -> tup
 
 
 def _name(row: Row, grouping: Grouping) -> str:
-    name: str = getattr(row, grouping) or "-"
-    return name if name.isprintable() else repr(name)  # A client chose the model's name.
+    return one_line(getattr(row, grouping) or "-")
 
 
 def _figures(row: Row) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from mitmproxy.contentviews import Metadata, registry
 
-from crosswire.addon.inspection.record import one_line
+from crosswire.addon.transcript import one_line
 from crosswire.protocol import ANTHROPIC, RESPONSES, Json, Protocol, WireError, jsonio
 from crosswire.protocol.validation import validate_request
 from crosswire.translation import Context, Exchange, Failure

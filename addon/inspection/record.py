@@ -8,7 +8,7 @@ from mitmproxy.flow import Flow
 from crosswire.addon import credentials, usage
 from crosswire.addon.config import Config
 from crosswire.addon.inspection.hiding import without_keys
-from crosswire.addon.transcript import Leg, Transcript
+from crosswire.addon.transcript import FLOW_KEY, Leg, Transcript, one_line
 from crosswire.protocol import Protocol
 
 FAILED, RETRIED = ":x:", ":repeat:"
@@ -36,7 +36,7 @@ def keeps_flows() -> bool:
 
 
 def record_of(flow: Flow) -> Record:
-    record: Record = flow.metadata.get("crosswire", {})
+    record: Record = flow.metadata.get(FLOW_KEY, {})
     return record
 
 
@@ -59,7 +59,7 @@ async def annotate(flow: http.HTTPFlow, transcript: Transcript, config: Config) 
         )
 
     forget(flow)
-    record = flow.metadata["crosswire"] = Record(
+    record = flow.metadata[FLOW_KEY] = Record(
         summary=one_line(clean(_summary(transcript))),
         legs=[saved(leg) for leg in transcript.legs],
         losses=[[clean(loss.path), clean(loss.reason)] for loss in transcript.losses],
@@ -75,11 +75,7 @@ def forget(flow: Flow) -> None:
     if flow.marked in (FAILED, RETRIED):
         flow.marked = ""
     if record_of(flow):
-        flow.metadata["crosswire"] = {}
-
-
-def one_line(text: str) -> str:
-    return text if text.isprintable() else repr(text)[1:-1]
+        flow.metadata[FLOW_KEY] = {}
 
 
 def _summary(transcript: Transcript) -> str:

@@ -8,7 +8,8 @@ from mitmproxy.contentviews import Contentview, Metadata
 
 from crosswire.addon import ingress
 from crosswire.addon.inspection import reading
-from crosswire.addon.inspection.record import one_line, record_of
+from crosswire.addon.inspection.record import record_of
+from crosswire.addon.transcript import one_line
 from crosswire.protocol import Protocol
 
 

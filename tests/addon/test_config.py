@@ -3,9 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from crosswire.addon.config import ConfigError, json_schema, load_config
+from crosswire.addon.config import PLACEHOLDER_KEY, ConfigError, json_schema, load_config
 from crosswire.addon.config_schema import SETTINGS
-from crosswire.addon.credentials import PLACEHOLDER
 from crosswire.addon.provider.profile import Profile
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES
 from crosswire.translation import Target
@@ -48,6 +47,14 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("# Nothing yet.\n", "the file is empty"),
+        ("access_keys: Off", "line 1: `access_keys` is not a switch"),
+        ("store: false", "line 1: `store` is not a switch"),
+        ("store_megabytes: 1e308", "line 1: `store_megabytes` must be a positive number"),
+        ("routes:\n- model: \u201cgpt-*\u201d\n  provider: demo", "line 2: `model` is in curly quotes"),
+        ("routes: [{model: 'a*', provider: demo, upstream_model: $1}]", "`upstream_model` takes no variable"),
+        ("providers: {a: {preset: azure, base_url: 'https://<name>.example'}}", "not a valid name or address"),
+        ("providers: {a: {preset: vllm, base_url: 'http://127.0.0..1:8000'}}", "not a valid name or address"),
         ("offline: true\nrouts: []", "line 2: unknown key `routs`; did you mean `routes`?"),
         ("providers:\n  a: {protocol: anthropic}", "did you mean `anthropic_messages`?"),
         (CLEAN + "default_provider: mime", "line 6: unknown provider `mime`; did you mean `mine`?"),
@@ -125,7 +132,7 @@ def test_original_counts_as_used_wherever_it_is_chosen(load):
 
 
 def test_the_clients_placeholder_is_no_key(load):
-    config = load("providers: {a: {preset: openai}}", OPENAI_API_KEY=PLACEHOLDER.decode())
+    config = load("providers: {a: {preset: openai}}", OPENAI_API_KEY=PLACEHOLDER_KEY)
     assert config.providers["a"].missing_variable == "OPENAI_API_KEY"
 
 
@@ -138,3 +145,8 @@ def test_each_setting_is_a_profile_field_and_is_documented():
     assert SETTINGS.keys() - {each.name for each in (*fields(Profile), *fields(Target))} == {"dialect"}
     docs = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
     assert [name for name in (*SETTINGS, *json_schema()["properties"]) if f"`{name}`" not in docs] == []
+
+
+def test_a_key_in_an_addresss_query_is_a_secret(load):
+    text = "providers: {a: {preset: vllm, base_url: 'http://[::1]:8000/v1?api-version=2026&key=${KEY}'}}"
+    assert load(text, KEY=KEY).secrets == (KEY,)

@@ -4,10 +4,13 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from tests.support.protocols import CHAT, MESSAGES, PATHS, VENDORS, question
@@ -101,3 +104,12 @@ def test_a_bad_file_stops_the_start_with_one_plain_message(tmp_path, confdir):
     [message] = [line for line in output.split("\n") if "orignal" in line]
     assert re.search(r"bad\.yaml\D+2\b.*`original`", message)
     assert process.returncode == 1 and "Traceback" not in output
+
+
+def test_the_addon_serves_again_after_mitmproxy_reloads_its_script(start_proxy, tmp_path, monkeypatch):
+    script = Path(shutil.copy(ADDON, tmp_path))
+    monkeypatch.setattr("tests.support.proxy.ADDON", script)
+    reloaded = start_proxy({"offline": True})
+    os.utime(script, (time.time() + 5,) * 2)
+    wait_until(lambda: reloaded.log.count("Crosswire routes by") == 2, "the script to be loaded again")
+    assert httpx2.post(reloaded.url + PATHS[CHAT], json=question(CHAT, "demo")).status_code == 200
