@@ -86,6 +86,7 @@ class Blocks:
             if name and not block.tool.name:
                 block.tool = tool or self.job.tools.get(name) or Tool(name)
             self._show_head()
+        self._writer.call(block)
 
     def arguments(self, key: Hashable, text: str) -> None:
         if key not in self._calls:
@@ -123,9 +124,11 @@ class Blocks:
         self._release_held_text()
         self._add(Block("search", pieces=[query], citations=pages, cut=failed))
 
-    def finish(self, ending: Ending, stop_sequence: str | None = None) -> None:
+    def finish(self, ending: Ending, stop_sequence: str | None = None, *, claims_call: bool = False) -> None:
         self._release_held_text()
         reply = self.reply
+        if claims_call and ending == "finished" and self._says_nothing():
+            raise WireError("it ends for a tool call, but holds none")
         if reply.stop_sequence:
             ending, stop_sequence = "stop_sequence", reply.stop_sequence
         for block in (*reply.blocks, *self._queue):
@@ -144,6 +147,12 @@ class Blocks:
             self.job.losses.add("usage", "the provider reported none, so the counts are estimates")
         reply.ending, reply.stop_sequence = ending, stop_sequence if ending == "stop_sequence" else None
         self._writer.finish()
+
+    def _says_nothing(self) -> bool:
+        if self.reply.stop_sequence or (self.watching and self.job.target.full_dialect):
+            return False  # The vendor's own client may be reading kinds of block that are not known here.
+        said = [block for block in (*self.reply.blocks, *self._queue) if block.kind != "reasoning"]
+        return all(block.kind == "text" and not "".join(block.pieces).strip() for block in said)
 
     def _say(self, kind: Kind, key: Hashable, text: str) -> None:
         if not text or self.reply.stop_sequence:

@@ -13,6 +13,10 @@ class Target:
     issuer: str = "default"
     # Knows the vendor's whole dialect: freeform tools, namespaces, compaction, late system messages.
     full_dialect: bool = True
+    # Parts of that dialect which the vendor's older models lack. A request that uses a missing one is lowered.
+    custom_tools: bool = True
+    tool_search: bool = True
+    late_system: bool = True
     # Is Anthropic itself, the one provider that may see Claude Code's billing line.
     billing_line: bool = True
     images: bool = True

@@ -94,6 +94,7 @@ class WebSearch:
     blocked_domains: list[str] | None = None
     location: Json | None = None
     max_uses: int | None = None
+    live: bool | None = None  # False keeps OpenAI to cached pages.
 
 
 @dataclass(slots=True)

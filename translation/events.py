@@ -76,6 +76,9 @@ class StreamWriter:
         self.progress = progress
         self.frames: list[bytes] = []
 
+    def call(self, block: Block) -> None:
+        """The provider began or named this call, which may not be open yet."""
+
     def open(self, block: Block) -> None: ...
 
     def delta(self, block: Block, text: str) -> None: ...

@@ -49,11 +49,11 @@ class Exchange:
         stand_in = {"stream_options": {"include_usage": True}}
         self._job = Job(request_protocol, provider_protocol, stand_in if payload is None else payload, context)
         self._relays_reply = request_protocol == provider_protocol
-        self.losses = self._job.losses
         try:
             self.request = {} if payload is None else self._translate()
         except WireError as error:
             raise Failure(400, str(error), param=error.path) from None
+        self.losses = self._job.losses
 
     def reply(self, *, stream: bool, progress: Progress | None = None) -> ReplyTranslator:
         """`stream` is what the client wants. `progress` carries on a stream that an earlier attempt opened."""
@@ -70,13 +70,29 @@ class Exchange:
         requests.check_outline(job)
         codec = CODECS[job.client]
         unreadable = media.holds_unreadable(job.payload.get("messages") or job.payload.get("input"), job)
-        if not (unreadable or job.target.rewrite_replies or codec.needs_lowering(job.payload, job)):
+        beyond_blocks = _beyond_blocks(job.payload) if job.client == CHAT else []
+        rewrites_reply = job.target.rewrite_replies and not beyond_blocks
+        if not (unreadable or rewrites_reply or codec.needs_lowering(job.payload, job)):
             return codec.prepare_relay(job.payload, job)
-        body = requests.lower(codec, job)
-        # A Chat reply may hold more than blocks can (choices, logprobs), so it is rewritten only where it must be.
+        try:
+            body = requests.lower(codec, job)
+        except Failure:
+            if unreadable or job.client != CHAT:
+                raise
+            # It holds what a conversation cannot, such as audio, and the provider may well take that.
+            self._job = job = Job(job.client, job.provider, job.payload, job.context)
+            return codec.prepare_relay(job.payload, job)
         unchanged = all(name == tool.name and tool.kind == "function" for name, tool in job.tools.items())
-        self._relays_reply = job.client == CHAT and unchanged and not job.target.rewrite_replies
+        self._relays_reply = job.client == CHAT and unchanged and not rewrites_reply
+        for name in () if self._relays_reply else beyond_blocks:
+            job.losses.add(name, "the reply is rebuilt for the sake of its tools, and has no place for this")
         return body
+
+
+def _beyond_blocks(payload: Json) -> list[str]:
+    """The fields that ask for more of a Chat reply than blocks can hold."""
+    asked = [name for name in ("logprobs", "audio", "functions") if payload.get(name)]
+    return asked if payload.get("n") in (None, 1) else [*asked, "n"]
 
 
 def error_body(protocol: Protocol, failure: Failure) -> Json:

@@ -147,6 +147,8 @@ class ReplyTranslator:
         payload = jsonio.loads(body) if body.startswith(b"{") else None
         if not isinstance(payload, dict):
             raise read_error_body(body, 200)
+        if payload.get("object") == "response.compaction" and self._job.client == self._job.provider:
+            self._connect(relay=True)  # Even of a lowered request: blocks have no place for the vendor's own.
         self._reader.whole(payload)
         self._conclude()
         return self._relay.whole(payload, body) if self._relay else b""

@@ -6,11 +6,11 @@ from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json, WireError
 from crosswire.protocol.validation import validate, validate_request
 from crosswire.translation.codec import Codec, Pair
 from crosswire.translation.job import Job
-from crosswire.translation.rules import compaction, history, ids, media, tools
+from crosswire.translation.rules import caching, compaction, history, ids, media, tools
 
 _NOT_CARRIED = "this field is not carried"
-# Fields that belong to a dialect which has been lowered away.
-_VENDOR_ONLY = {
+# Hints that coding agents send on every turn, and that only the protocol's own vendor knows.
+VENDOR_ONLY = {
     ANTHROPIC: ("context_management", "diagnostics", "safeguards"),
     RESPONSES: ("client_metadata", "context_management"),
     CHAT: (),
@@ -52,9 +52,11 @@ def lower(codec: Codec, job: Job) -> Json:
     content = {name: value for name, value in job.payload.items() if name in names}
     request, rewritten = _rewrite(content | {"model": job.payload["model"]}, codec, codec, job)
     body = {name: value for name, value in job.payload.items() if name not in content}
-    for name in () if job.target.full_dialect else _VENDOR_ONLY[job.client]:
+    for name in () if job.target.full_dialect else VENDOR_ONLY[job.client]:
         if body.pop(name, None):
             job.losses.add(name, "only the protocol's own vendor takes it")
+    if job.client == CHAT and caching.has_markers(content):
+        job.losses.add("cache_control", "cache markers are not kept when the messages are rewritten")
     for name in request.keys() - content.keys() - {"model"}:  # Controls that the history changed on its way.
         body[name] = (body[name] if isinstance(body.get(name), dict) else {}) | request[name]
     return body | rewritten

@@ -19,11 +19,11 @@ def dig(value: Any, path: str) -> Any:
     return value
 
 
-def put(holder: object, path: str, value: object) -> Json:
+def with_value(holder: object, path: str, value: object) -> Json:
     """A copy with the value at the dotted path. None removes it, and any object that this leaves empty."""
     name, _, rest = path.partition(".")
     copy = dict(holder) if isinstance(holder, dict) else {}
-    copy[name] = (put(copy.get(name), rest, value) or None) if rest else value
+    copy[name] = (with_value(copy.get(name), rest, value) or None) if rest else value
     if copy[name] is None:
         del copy[name]
     return copy
@@ -44,7 +44,7 @@ class Draft:
 
     def set(self, path: str, value: object, loss: str | None = None) -> None:
         if self.get(path) != value:
-            self.body = put(self.body, path, value)
+            self.body = with_value(self.body, path, value)
             if loss:
                 self.losses.add(path, loss)
 

@@ -2,23 +2,22 @@
 
 from dataclasses import dataclass, field, replace
 
+from crosswire.addon.provider import window
 from crosswire.addon.provider.draft import dig
 from crosswire.addon.provider.messages import reasoning_digests
 from crosswire.addon.provider.profile import EFFORTS, Profile
 from crosswire.addon.provider.refusals import Refusal
 from crosswire.addon.routing import Destination
-from crosswire.protocol import ANTHROPIC, Json, Protocol, jsonio
+from crosswire.protocol import Json, Protocol, jsonio
 from crosswire.translation.failure import OVERFLOW, Failure
 
-_MAX_MODELS, _MAX_STALE, _MAX_ROOMS = 256, 4096, 64
-_LEAST_ROOM = 1024  # With less left of the window, the client had better hear of the overflow, and compact.
+_MAX_MODELS, _MAX_STALE = 256, 4096
 
 
 @dataclass(slots=True)
 class _Learned:
     settings: Json = field(default_factory=dict)
     stale: dict[int, None] = field(default_factory=dict)  # An ordered set.
-    room: dict[int, int | None] = field(default_factory=dict)
     fitted: tuple[Profile, Profile] | None = None  # The last profile asked for, and what it became.
 
 
@@ -34,9 +33,10 @@ class Mends:
             return base
         if not learned.fitted or learned.fitted[0] is not base:
             fitted = base.overlaid(learned.settings)
-            if base.max_output_tokens and base.max_output_tokens < (fitted.max_output_tokens or 0):
-                fitted = fitted.overlaid({"max_output_tokens": base.max_output_tokens})
-            learned.fitted = base, replace(fitted, stale_reasoning=frozenset(learned.stale), room=dict(learned.room))
+            for name in ("max_output_tokens", "context_window"):
+                if (own := getattr(base, name)) and own < getattr(fitted, name):
+                    fitted = fitted.overlaid({name: own})
+            learned.fitted = base, replace(fitted, stale_reasoning=frozenset(learned.stale))
         return learned.fitted[1]
 
     def learn(self, destination: Destination, failure: Failure, sent: bytes) -> str | None:
@@ -51,7 +51,7 @@ class Mends:
         elif destination.kind != "configured":
             return None
         elif sizes := refusal.window_and_input():
-            reason = _learn_room(learned, refusal, hash(sent), *sizes)
+            reason = _learn_window(learned, refusal, self.profile(destination), sent, *sizes)
         else:
             reason = None if failure.code == OVERFLOW else _learn_settings(learned, refusal, self.profile(destination))
         if reason:
@@ -59,7 +59,6 @@ class Mends:
             self._learned[_key(destination)] = learned
             _trim(self._learned, _MAX_MODELS)
             _trim(learned.stale, _MAX_STALE)
-            _trim(learned.room, _MAX_ROOMS)
         return reason
 
 
@@ -78,24 +77,26 @@ def _learn_stale(learned: _Learned, refusal: Refusal) -> str | None:
     return "the provider refused earlier reasoning, which is now left out" if refused else None
 
 
-def _learn_room(learned: _Learned, refusal: Refusal, request: int, window: int, used: int) -> str | None:
-    room = window - used
-    if refusal.limit and refusal.protocol != ANTHROPIC and refusal.says("at least|upper bound"):
-        # vLLM stops counting at the first token too many. With no limit, it uses whatever is left.
-        learned.room[request] = None
-    elif used and _LEAST_ROOM <= room < refusal.limit:
-        learned.room[request] = room - room // 100  # Some counts are estimates.
-    else:
+def _learn_window(
+    learned: _Learned, refusal: Refusal, profile: Profile, sent: bytes, size: int, used: int
+) -> str | None:
+    # Twice what the estimate missed, since the conversation will grow, and vLLM stops counting at one token too many.
+    margin = max(profile.window_margin, 2 * (used - window.estimate(sent)))
+    settings = {"context_window": min(size, profile.context_window or size), "window_margin": margin}
+    limit = window.lowered(refusal.limit, sent, profile.overlaid(settings))
+    if not used or limit == refusal.limit or used + limit > size:
         return None
-    return "the output limit did not fit in what is left of the context window"
+    learned.settings |= settings
+    return f"the context window had no room for an output limit of {refusal.limit}"
 
 
 def _learn_settings(learned: _Learned, refusal: Refusal, profile: Profile) -> str | None:
     for settings, reason in refusal.lessons():
         # A request that was in flight while another taught the same lesson deserves its second try too.
         if profile.overlaid(settings) != profile or _was_sent_without(settings, refusal):
-            dropped = (*learned.settings.get("drop_fields", ()), *settings.get("drop_fields", ()))
-            learned.settings |= settings | {"drop_fields": tuple(dict.fromkeys(dropped))}
+            for name in settings.keys() & {"drop_fields", "refused_efforts"}:
+                settings[name] = tuple(dict.fromkeys((*learned.settings.get(name, ()), *settings[name])))
+            learned.settings |= settings
             return f"the model {reason}"
     return None
 
@@ -104,6 +105,7 @@ def _was_sent_without(settings: Json, refusal: Refusal) -> bool:
     return (
         any(dig(refusal.body, path) is not None for path in settings.get("drop_fields", ()))
         or refusal.limit > settings.get("max_output_tokens", refusal.limit)
+        or "refused_efforts" in settings
         or ("limit_field" in settings and settings["limit_field"] not in refusal.body)
         or (refusal.effort in EFFORTS and refusal.effort not in settings.get("efforts", EFFORTS))
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from crosswire.addon.provider.draft import Draft, dig, objects, put
+from crosswire.addon.provider.draft import Draft, dig, objects, with_value
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json, Protocol, jsonio
 
 _GEMINI_SIGNATURE = "extra_content.google.thought_signature"
@@ -18,11 +18,12 @@ def fit(draft: Draft) -> None:
         )
     if draft.protocol == CHAT:
         _fit_chat(draft)
-    elif draft.protocol == ANTHROPIC:
-        if not profile.late_system:
-            draft.edit_each("messages", _system_as_user, "the model takes later system messages only as user text")
-        if profile.target.reasoning_echo == "always" and draft.get("thinking.type") != "disabled":
-            draft.edit_each("messages", _with_thinking_block)
+    elif (
+        draft.protocol == ANTHROPIC
+        and profile.target.reasoning_echo == "always"
+        and draft.get("thinking.type") != "disabled"
+    ):
+        draft.edit_each("messages", _with_thinking_block)
 
 
 def reasoning_digests(body: Json, protocol: Protocol) -> Iterator[int]:
@@ -45,29 +46,21 @@ def _digest(holder: Json) -> int | None:
 
 def _without_stale(message: Json, stale: frozenset[int]) -> Json | None:
     if _digest(message) in stale:
-        return None if message.get("type") == "reasoning" else put(message, _GEMINI_SIGNATURE, None)
+        return None if message.get("type") == "reasoning" else with_value(message, _GEMINI_SIGNATURE, None)
     for name in ("content", "reasoning_details"):
         parts = objects(message.get(name))
         if len(kept := [part for part in parts if _digest(part) not in stale]) < len(parts):
             if name == "content" and not kept and not message.get("tool_calls"):
                 return None
-            message = put(message, name, kept or None)
+            message = with_value(message, name, kept or None)
     if any(_digest(call) in stale for call in objects(message.get("tool_calls"))):
-        calls = [put(call, _GEMINI_SIGNATURE, None) for call in message["tool_calls"]]
+        calls = [with_value(call, _GEMINI_SIGNATURE, None) for call in message["tool_calls"]]
         message = message | {"tool_calls": calls}
     return message
 
 
 def _as_parts(content: object) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else objects(content)
-
-
-def _system_as_user(message: Json) -> Json | None:
-    if message.get("role") not in ("system", "developer"):
-        return message
-    texts = [part for part in _as_parts(message.get("content")) if part.get("text")]
-    marked = [part | {"text": f"<system>\n{part['text']}\n</system>"} for part in texts]
-    return {"role": "user", "content": marked} if marked else None
 
 
 def _with_thinking_block(message: Json) -> Json:
@@ -83,7 +76,9 @@ def _fit_chat(draft: Draft) -> None:
         draft.edit_each("messages", lambda each: each | {"role": "system"} if each.get("role") == "developer" else each)
     if signature := profile.stand_in_signature:
         draft.edit_each("messages", lambda message: _signed(message, signature))
-    if not (profile.late_system and profile.user_after_tool and profile.repeated_user):
+    if profile.files_as_images:
+        draft.edit_each("messages", _with_files_as_images)
+    if not (profile.user_after_tool and profile.repeated_user):
         _fit_turn_order(draft)
     if profile.marks_prefill and (history := objects(draft.body.get("messages"))):
         *before, last = history
@@ -92,12 +87,25 @@ def _fit_chat(draft: Draft) -> None:
     _fit_json_output(draft)
 
 
+def _with_files_as_images(message: Json) -> Json:
+    if not isinstance(parts := message.get("content"), list):
+        return message
+    return message | {"content": [_file_as_image(part) for part in parts]}
+
+
+def _file_as_image(part: object) -> object:
+    if not isinstance(data := dig(part, "file.file_data"), str):
+        return part
+    url = data if ":" in data[:6] else f"data:application/pdf;base64,{data}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
 def _signed(message: Json, stand_in: str) -> Json:
     """Gemini signs, and checks, the first call of a turn."""
     calls = objects(message.get("tool_calls"))
     if not calls or calls[0].get("extra_content"):
         return message
-    return message | {"tool_calls": [put(calls[0], _GEMINI_SIGNATURE, stand_in), *calls[1:]]}
+    return message | {"tool_calls": [with_value(calls[0], _GEMINI_SIGNATURE, stand_in), *calls[1:]]}
 
 
 def _fit_turn_order(draft: Draft) -> None:
@@ -105,12 +113,7 @@ def _fit_turn_order(draft: Draft) -> None:
     fitted: list[Json] = []
     for message in objects(draft.body.get("messages")):
         before, role = fitted[-1].get("role") if fitted else None, message.get("role")
-        if not profile.late_system and role == "system" and before not in (None, "system"):
-            message, role = _system_as_user(message) or {"role": "user", "content": ""}, "user"
-            draft.losses.add("messages", "the model takes later system messages only as user text")
-        if (role == before == "user" and not profile.repeated_user) or (
-            role == before == "system" and not profile.late_system
-        ):
+        if role == before == "user" and not profile.repeated_user:
             first, second = fitted[-1].get("content"), message.get("content")
             are_text = isinstance(first, str) and isinstance(second, str)
             fitted[-1] = fitted[-1] | {

@@ -1,16 +1,16 @@
 """Fits a request, already in the provider's protocol, to what one model takes, and serialises it."""
 
-from crosswire.addon.provider import messages, reasoning, schemas
-from crosswire.addon.provider.draft import Draft, dig, objects, put
+from crosswire.addon.provider import messages, reasoning, schemas, window
+from crosswire.addon.provider.draft import Draft, dig, objects, with_value
 from crosswire.addon.provider.profile import Profile, merged
 from crosswire.addon.routing import Destination
 from crosswire.protocol import ANTHROPIC, CHAT, Json, jsonio
 from crosswire.translation.losses import Losses
+from crosswire.translation.requests import VENDOR_ONLY
+from crosswire.translation.rules import caching
 
 LIMIT_FIELDS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty")
-# Claude Code sends these on every turn. They are hints that only Anthropic's own API knows.
-_ANTHROPIC_ONLY = ("context_management", "diagnostics", "safeguards", "thinking.block_binding")
 
 
 def prepare(body: Json, destination: Destination, profile: Profile, losses: Losses) -> bytes:
@@ -20,9 +20,10 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
     if profile.default_body:
         draft.body = merged(profile.default_body, draft.body)
     if draft.protocol == ANTHROPIC and destination.provider.preset and not profile.target.full_dialect:
-        for path in _ANTHROPIC_ONLY:
+        for path in (*VENDOR_ONLY[ANTHROPIC], "thinking.block_binding"):
             draft.drop(path, "only Anthropic's own API takes this")
     _fit_limit(draft)
+    _ask_for_caching(draft)
     messages.fit(draft)
     schemas.fit(draft)
     reasoning.fit_controls(draft)
@@ -34,13 +35,30 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
     _fit_sampling(draft)
     for path in profile.drop_fields:
         draft.drop(path, "the provider does not take this field")
-    sent = jsonio.dumps(draft.body)
-    if profile.room and hash(sent) in profile.room:
-        for name in draft.body.keys() & LIMIT_FIELDS:
-            draft.set(name, profile.room[hash(sent)], "lowered to what is left of the context window")
-        reasoning.fit_budget(draft)
-        return jsonio.dumps(draft.body)
-    return sent
+    sent, body = jsonio.dumps(draft.body), draft.body
+    _fit_window(draft, sent)
+    return sent if draft.body is body else jsonio.dumps(draft.body)
+
+
+def _ask_for_caching(draft: Draft) -> None:
+    """A client's own markers are left to do it: one more could pass Anthropic's limit, or clash with their lifetime."""
+    is_needed = draft.profile.caches_on_request and draft.profile.target.prompt_caching and draft.protocol != ANTHROPIC
+    if is_needed and (draft.translated or not caching.has_markers(draft.body)):
+        draft.set("cache_control", {"type": "ephemeral"})
+
+
+def _fit_window(draft: Draft, sent: bytes) -> None:
+    profile = draft.profile
+    limits = {name: limit for name in LIMIT_FIELDS if isinstance(limit := draft.body.get(name), int)}
+    for name, limit in limits.items():
+        if (room := window.lowered(limit, sent, profile)) < limit:
+            draft.set(name, room, "lowered to what is left of the context window")
+            reasoning.fit_budget(draft)
+    # With no limit OpenAI writes all that it can, but others stop at a low default.
+    if draft.translated and draft.protocol == CHAT and not (limits or profile.target.full_dialect):
+        name = profile.limit_field or "max_tokens"
+        if profile.max_output_tokens and name not in profile.drop_fields:
+            draft.set(name, window.offered(profile.max_output_tokens, sent, profile))
 
 
 def _fit_limit(draft: Draft) -> None:
@@ -65,7 +83,11 @@ def _fit_tool_choice(draft: Draft) -> None:
     if profile.forced_tools == "never":
         _keep_only_named_tool(draft)
         one_call = draft.get("tool_choice.disable_parallel_tool_use")
-        free = put({"type": "auto"}, "disable_parallel_tool_use", one_call) if draft.protocol == ANTHROPIC else "auto"
+        free = (
+            with_value({"type": "auto"}, "disable_parallel_tool_use", one_call)
+            if draft.protocol == ANTHROPIC
+            else "auto"
+        )
         draft.set("tool_choice", free, "the model cannot be forced to call a tool")
     elif not profile.named_tool_choice and draft.protocol != ANTHROPIC and _keep_only_named_tool(draft):
         draft.set("tool_choice", "required")

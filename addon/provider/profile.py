@@ -37,7 +37,6 @@ class Profile:
     named_tool_choice: bool = True
     json_output: Literal["any", "schema_only", "object_only"] = "any"
     developer_role: bool = True
-    late_system: bool = True
     user_after_tool: bool = True
     repeated_user: bool = True
     unicode_patterns: bool = True
@@ -45,13 +44,16 @@ class Profile:
     headers: Mapping[str, str] = field(default_factory=dict)
     extra_body: Json = field(default_factory=dict)
     drop_fields: tuple[str, ...] = ()
-    # Only presets set these three.
+    # Only presets set these five.
     default_body: Json = field(default_factory=dict)  # Unlike `extra_body`, it yields to the request.
     stand_in_signature: str | None = None  # For tool calls that another model made.
     marks_prefill: bool = False  # A last assistant message needs `prefix: true`.
-    # Only refusals teach these two. Both hold values of `hash`, so neither keeps any text.
-    stale_reasoning: frozenset[int] = frozenset()
-    room: Mapping[int, int | None] = field(default_factory=dict)  # The output limit that one request has room for.
+    files_as_images: bool = False  # A file goes in an `image_url` part.
+    caches_on_request: bool = False  # Nothing is cached without a `cache_control`.
+    # Only refusals teach these three.
+    stale_reasoning: frozenset[int] = frozenset()  # Values of `hash`, so no text is kept.
+    refused_efforts: tuple[str, ...] = ()
+    window_margin: int = 2048  # Tokens by which the input may exceed its estimate.
 
     def overlaid(self, settings: Json) -> "Profile":
         """Headers, bodies and dropped fields add up; any other setting replaces the one below it."""

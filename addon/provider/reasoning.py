@@ -8,6 +8,8 @@ from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json
 
 EFFORT_PATHS = {CHAT: "reasoning_effort", RESPONSES: "reasoning.effort", ANTHROPIC: "output_config.effort"}
 _MIN_BUDGET = 1024
+# For a refused effort, when the others are not known. Any other is left to the model's default.
+_COMMONER = {"minimal": "low", "xhigh": "high", "max": "high"}
 
 
 class _Switch(NamedTuple):
@@ -46,6 +48,8 @@ def fit_controls(draft: Draft) -> None:
     elif profile.efforts and effort in EFFORTS and effort not in profile.efforts:
         nearest = _nearest(effort, profile.efforts)
         draft.set(path, nearest, f"the model has no effort {effort}; {nearest} is the nearest")
+    while (effort := draft.get(path)) in profile.refused_efforts:
+        draft.set(path, _COMMONER.get(effort), f"the model has no effort {effort}")
     if draft.protocol == CHAT and profile.reasoning_switch == "reasoning" and draft.body.get("reasoning") is None:
         draft.set("reasoning.effort", draft.body.pop(path, None))
 
@@ -122,9 +126,8 @@ def fit_budget(draft: Draft) -> None:
         return
     profile = draft.profile
     budget, limit = draft.get("thinking.budget_tokens"), draft.body.get("max_tokens")
-    is_known = (
-        profile.thinking != "any" or profile.max_output_tokens or profile.room or "thinking" in profile.extra_body
-    )
+    has_limits = profile.max_output_tokens or profile.context_window
+    is_known = profile.thinking != "any" or has_limits or "thinking" in profile.extra_body
     if profile.thinking != "any" and _is_in_unthinking_loop(objects(draft.body.get("messages"))):
         switch_off(draft, "this tool loop began without a thinking block")
     elif is_known and isinstance(budget, int) and isinstance(limit, int) and budget >= limit:

@@ -46,7 +46,9 @@ _LESSONS: tuple[tuple[str, Json, str], ...] = (
         {"images": False},
         "takes no images",
     ),
-    (r"unknown variant .file.", {"documents": False}, "takes no files"),
+    (r"(unknown variant|invalid content part type:|invalid value:) .?file\b", {"documents": False}, "takes no files"),
+    (r"invalid value: 'custom'", {"custom_tools": False}, "takes no custom tools"),
+    (r"tool 'tool_search' is not supported", {"tool_search": False}, "cannot search tools"),
     (r"thinking.type.enabled.{0,4}is not supported", {"thinking": "adaptive"}, "takes no thinking budget"),
     (r"thinking.type.disabled.{0,4}is not supported", {"thinking": "always"}, "always thinks"),
     (r"turn thinking off.{0,60}between_tools", {"thinking": "between_tools"}, "always thinks between tools"),
@@ -140,6 +142,8 @@ class Refusal:
         listed = " ".join(re.split(r"(?:supported|valid) (?:levels|values)|one of|should be|must be", self.said)[1:])
         if levels := [level for level in EFFORTS if level != self.effort and re.search(rf"\b{level}\b", listed)]:
             yield {"efforts": levels}, f"takes only the efforts {', '.join(levels)}"
+        elif self.says(_UNSUPPORTED) and self.effort in EFFORTS and self.says(rf"\b{self.effort}\b"):
+            yield {"refused_efforts": [self.effort]}, f"has no effort {self.effort}"
         elif self.says(_UNSUPPORTED):
             yield {"efforts": []}, "takes no effort"
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from crosswire.addon.provider.draft import Draft, dig, objects, put
+from crosswire.addon.provider.draft import Draft, dig, objects, with_value
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json, jsonio
 
 _TOOL_SCHEMA = {CHAT: "function.parameters", RESPONSES: "parameters", ANTHROPIC: "input_schema"}
@@ -49,7 +49,7 @@ def fit(draft: Draft) -> None:
         if isinstance(tool.get("tools"), list):  # A namespace, or an input item that reveals tools.
             return tool | {"tools": [fit_tool(inner) for inner in objects(tool["tools"])]}
         schema = dig(tool, _TOOL_SCHEMA[draft.protocol])
-        return put(tool, _TOOL_SCHEMA[draft.protocol], _walk(schema, fit_node)) if schema else tool
+        return with_value(tool, _TOOL_SCHEMA[draft.protocol], _walk(schema, fit_node)) if schema else tool
 
     if needs_walk(draft.body.get("tools")):
         draft.edit_each("tools", fit_tool, _LOSS)
@@ -172,7 +172,7 @@ def _fit_strict(draft: Draft) -> None:
         unions = sum(any(isinstance(dig(each, key), list) for key in ("type", "anyOf", "oneOf")) for _, each in fields)
         after = (left[0] - 1, left[1] - sum(optional for optional, _ in fields), left[2] - unions)
         if min(after) < 0 or _is_recursive(schema):
-            return put(tool, "strict", None)
+            return with_value(tool, "strict", None)
         left = after
         return tool | {"input_schema": _walk(schema, _for_strict)}
 

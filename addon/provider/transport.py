@@ -30,7 +30,7 @@ _PROTOCOL_OWN = re.compile(rb"anthropic-.*|openai-beta")
 _ANY_REPLY = re.compile(rb"retry-after(-ms)?|x-should-retry|(x-|apim-)?request-id|(x-|anthropic-)?ratelimit(-.*)?")
 _ORIGINAL_REPLY = re.compile(rb"x-(codex|openai|claude|models|reasoning)-.*|openai-(processing-ms|version)")
 # Codex's newest models put their tools in the input, and say so here.
-_FULL_DIALECT = b"x-openai-internal-codex-responses-lite"
+_INPUT_TOOLS = b"x-openai-internal-codex-responses-lite"
 
 
 class Endpoint(NamedTuple):
@@ -73,9 +73,10 @@ def request_headers(
         ]
     headers = {b"content-type": b"application/json", b"user-agent": b"crosswire"}
     if provider.protocol == client_protocol:
+        takes_input_tools = profile.target.full_dialect and profile.target.tool_search
         for name, value in client_headers:
             name = name.lower()
-            if _is_protocol_own(name) or (name == _FULL_DIALECT and profile.target.full_dialect):
+            if _is_protocol_own(name) or (name == _INPUT_TOOLS and takes_input_tools):
                 headers[name] = headers[name] + b"," + value if name in headers else value
     if provider.protocol == ANTHROPIC:
         headers.setdefault(b"anthropic-version", b"2023-06-01")

@@ -82,9 +82,12 @@ def test_every_recorded_reply_passes_a_relay_unharmed(protocol, full_dialect):
 
 
 def holds(repaired, given):
-    """A third party's reply may gain the fields that it left out or left null."""
+    """A third party's reply may gain the fields that it left out or left null, and an id for an empty one."""
     if isinstance(given, dict):
-        return all(name in repaired and holds(repaired[name], value) for name, value in given.items())
+        return all(
+            name in repaired and holds(repaired[name], value or None if name == "id" else value)
+            for name, value in given.items()
+        )
     if isinstance(given, list):
         return len(repaired) == len(given) and all(map(holds, repaired, given))
     return given is None or repaired == given

@@ -33,6 +33,10 @@ def add_breakpoints(body: Json, job: Job) -> None:
             block.setdefault("cache_control", {"type": "ephemeral"})
 
 
+def has_markers(body: Json) -> bool:
+    return b'"cache_control":{' in jsonio.dumps(body)  # Many times quicker than walking.
+
+
 def add_cache_key(body: Json, client_key: str | None, job: Job) -> None:
     if job.target.prompt_caching:
         body["prompt_cache_key"] = client_key or conversation_key(job.payload)

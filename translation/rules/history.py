@@ -115,7 +115,8 @@ def _in_order(said: list[Part]) -> list[Part]:
 
 
 def _late_system(parts: list[Part], job: Job) -> Turn:
-    if job.target.full_dialect and job.provider != ANTHROPIC and all(type(part) is Text for part in parts):
+    has_role = job.target.full_dialect and job.target.late_system and job.provider != ANTHROPIC
+    if has_role and all(type(part) is Text for part in parts):
         return Turn("system", parts)
     for part in parts:
         if type(part) is Text:

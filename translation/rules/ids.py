@@ -1,9 +1,10 @@
 """Tool call ids: unique for the client, acceptable to the provider, and the provider's own again on the way back."""
 
 import re
+from collections.abc import Iterator
 from hashlib import sha256
 
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES
+from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json
 from crosswire.translation.conversation import Call, Result, Turn
 from crosswire.translation.job import Job
 
@@ -29,8 +30,33 @@ def is_distinctive(call_id: str) -> bool:
     return bool(_PLAIN.fullmatch(call_id)) and not _COUNTER.search(call_id)
 
 
+def _accepted(job: Job) -> re.Pattern[str]:
+    return _NINE if job.target.call_ids == "nine_alphanumerics" else _ACCEPTED[job.provider]
+
+
 def is_accepted(call_id: str, job: Job) -> bool:
-    return bool((_NINE if job.target.call_ids == "nine_alphanumerics" else _ACCEPTED[job.provider]).fullmatch(call_id))
+    return bool(_accepted(job).fullmatch(call_id))
+
+
+def for_relay(native: str, job: Job) -> str:
+    """A third party's id passes unless it is empty or taken: clients drop such a call, or mistake its result."""
+    if not job.call_ids:
+        job.call_ids.update(_in_history(job.payload))
+    if not native or native in job.call_ids:
+        return for_client(native, job)
+    job.call_ids.add(native)
+    return native
+
+
+def _in_history(payload: Json) -> Iterator[str]:
+    items = payload.get("messages") or payload.get("input")
+    for item in items if isinstance(items, list) else ():
+        if "call_id" in item:
+            yield str(item["call_id"])
+        elif item.get("role") == "assistant" and isinstance(
+            parts := item.get("tool_calls") or item.get("content"), list
+        ):
+            yield from (str(part["id"]) for part in parts if isinstance(part, dict) and "id" in part)
 
 
 def for_client(native: str, job: Job) -> str:
@@ -47,7 +73,7 @@ def for_client(native: str, job: Job) -> str:
 
 def fit_to_provider(turns: list[Turn], job: Job) -> None:
     """Takes a repaired history, where results follow their calls in order. An id depends on earlier ones only."""
-    accepted = (_NINE if job.target.call_ids == "nine_alphanumerics" else _ACCEPTED[job.provider]).fullmatch
+    fits = _accepted(job).fullmatch
     issuer = digest(job.target.issuer, 3)
     used: set[str] = set()
     unanswered: dict[str, None] = {}
@@ -66,7 +92,7 @@ def fit_to_provider(turns: list[Turn], job: Job) -> None:
                     if native not in (used if job.provider == ANTHROPIC else unanswered):
                         part.id = native
                         used.discard(native)
-                while part.id in used or not accepted(part.id):
+                while part.id in used or not fits(part.id):
                     part.id = digest(f"{part.id} {len(used)}", 9)
                 used.add(part.id)
                 unanswered[part.id] = None

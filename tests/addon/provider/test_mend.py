@@ -45,11 +45,31 @@ def test_any_other_cause_is_left_to_the_client(refuse, message):
     )
 
 
-def test_room_in_the_window_is_remembered_for_that_request_alone(refuse):
-    body = {"max_tokens": 32000, "messages": ["long"]}
-    _, send = refuse(CHAT, body, WINDOW.format(54768, 22768))
-    assert send(body)["max_tokens"] == 9900
-    assert send(body | {"messages": ["short"]})["max_tokens"] == 32000
+def of_size(tokens, **fields):
+    """A request whose input is estimated at this many tokens."""
+    body = {"max_tokens": 32000, "messages": [""], **fields}
+    return body | {"messages": [" " * (3 * tokens - len(jsonio.dumps(body | {"model": "m"})))]}
+
+
+def test_the_window_is_remembered_for_later_turns(refuse):
+    _, send = refuse(CHAT, of_size(10_000), WINDOW.format(40000, 8000))
+    limits = [send(of_size(tokens))["max_tokens"] for tokens in (10_000, 12_000, 40_000)]
+    assert limits == [32768 - 2048 - 10_000, 32768 - 2048 - 12_000, 4096]
+    assert send(of_size(10_000, max_tokens=100))["max_tokens"] == 100
+
+
+def test_an_estimate_that_proves_low_is_given_a_wider_margin(refuse):
+    _, send = refuse(CHAT, of_size(10_000), WINDOW.format(46000, 14000))
+    assert send(of_size(10_000))["max_tokens"] == 32768 - 10_000 - 2 * 4000
+
+
+@pytest.mark.parametrize(
+    ("refused", "sent"),
+    [("none", [None, "low", "xhigh"]), ("low", ["none", None, "xhigh"]), ("xhigh", ["none", "low", "high"])],
+)
+def test_a_refused_effort_takes_no_other_with_it(refuse, refused, sent):
+    _, send = refuse(CHAT, {"reasoning_effort": refused}, f"reasoning_effort '{refused}' is not supported")
+    assert [send({"reasoning_effort": each}).get("reasoning_effort") for each in ("none", "low", "xhigh")] == sent
 
 
 def test_only_the_refused_signatures_are_left_out(refuse):
@@ -75,24 +95,25 @@ def test_a_mend_changes_the_next_request(refuse):
 
 
 @pytest.mark.parametrize(
-    ("message", "limit"),
+    "message",
     [
-        ("input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000", 9900),
-        ("This model's maximum context length is 32768 tokens and your request has 22768 input tokens", 9900),
-        ("maximum context length of 32768 tokens. You requested 54768: 22768 tokens from the input messages", 9900),
-        ("maximum context length is 32768 tokens. You requested (20000 of text input, 2768 of tool input)", 9900),
-        ("maximum context length is 32768 tokens. However, your prompt contains at least 769 input tokens", None),
+        "input length and `max_tokens` exceed context limit: 9000 + 32000 > 32768",
+        "This model's maximum context length is 32768 tokens and your request has 9000 input tokens",
+        "maximum context length of 32768 tokens. You requested 41000: 9000 tokens from the input messages",
+        "maximum context length is 32768 tokens. You requested (7000 of text input, 2000 of tool input)",
+        "maximum context length is 32768 tokens. However, your prompt contains at least 769 input tokens",
     ],
 )
-def test_the_limit_is_lowered_to_the_room_that_is_left(refuse, message, limit):
-    _, send = refuse(CHAT, {"max_tokens": 32000}, message)
-    assert send({"max_tokens": 32000}).get("max_tokens") == limit
+def test_the_limit_is_lowered_to_the_room_that_is_left(refuse, message):
+    _, send = refuse(CHAT, of_size(10_000), message)
+    assert send(of_size(10_000))["max_tokens"] == 20720
 
 
 @pytest.mark.parametrize(
     "message",
     [
         "Invalid `signature` in `thinking` block. The block is bound to a different conversation.",
+        "The block is bound to a different conversation.",
         "messages.1.content.0: Invalid `data` in `redacted_thinking` block",
         "`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified",
         "Corrupted thought signature.",

@@ -95,14 +95,20 @@ def sent(destination, body):
     return request, [loss.path for loss in losses]
 
 
+def through(destination, client, body):
+    """Translated, then prepared."""
+    context = new_context(destination.profile.target)
+    exchange = Exchange(client, destination.provider.protocol, body | {"model": "asked"}, context)
+    request, losses = sent(destination, exchange.request)
+    return request, [loss.path for loss in exchange.losses] + losses
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_preset_makes_its_vendors_request(route, preset):
     model, url, wanted = EXPECTED[preset]
     client = CHAT if preset in ("anthropic", "minimax") else ANTHROPIC
     destination = route(provider(preset), model, client)
-    context = new_context(destination.profile.target)
-    exchange = Exchange(client, destination.provider.protocol, ASK[client] | {"model": "asked"}, context)
-    request, _ = sent(destination, exchange.request)
+    request, _ = through(destination, client, ASK[client])
     assert {path: dig(request, path) for path in ("model", *wanted)} == {"model": model} | wanted
     assert "{1}:{2}{3}".format(*endpoint(destination.provider, "generate")) == url
     auth = {"azure": (b"api-key", b"k"), "anthropic": (b"x-api-key", b"k")}.get(preset, (b"authorization", b"Bearer k"))
@@ -180,7 +186,7 @@ def test_a_forced_tool_is_kept_in_whichever_way_the_provider_allows(route):
 def test_history_follows_each_vendors_rules(route):
     body = {"messages": [USER, CALL, RESULT, USER, USER]}
     late = {"messages": [USER, CALL, RESULT, {"role": "system", "content": "Be brief."}]}
-    mistral = sent(route("preset: mistral"), late)[0]["messages"]
+    mistral = through(route("preset: mistral"), CHAT, late)[0]["messages"]
     assert [each["role"] for each in mistral] == ["user", "assistant", "tool", "user"]
     assert sent(route("preset: vllm"), body)[0]["messages"][3:] == [{"role": "user", "content": "Hi\n\nHi"}]
     call = sent(route("preset: gemini", "gemini-3-pro"), body)[0]["messages"][1]["tool_calls"][0]
@@ -204,3 +210,24 @@ def test_strict_tools_stay_within_anthropics_limits(route):
     fitted = sent(route("preset: anthropic", client=CHAT), {"tools": tools})[0]["tools"]
     assert ["strict" in tool for tool in fitted] == [False, *[True] * 20, False]
     assert fitted[1]["input_schema"]["properties"]["n"] == {"type": "integer", "description": "(minimum: 1)"}
+
+
+@pytest.mark.parametrize(
+    ("preset", "given", "fitted"),
+    [
+        ("kimi", {"enum": [1]}, {"enum": [1], "type": "number"}),
+        ("kimi", {"$ref": "#/$defs/a", "description": "A"}, {"$ref": "#/$defs/a"}),
+        ("gemini", {"propertyNames": {}}, {"description": "(propertyNames: {})"}),
+        ("llamacpp", {"minLength": 1999, "maxLength": 2000}, {"minLength": 1999, "description": "(maxLength: 2000)"}),
+    ],
+)
+def test_a_schema_is_cut_down_to_the_providers_subset(route, preset, given, fitted):
+    body = {"tools": [{"function": {"parameters": {"properties": {"a": given}}}}]}
+    request, losses = sent(route(f"preset: {preset}"), body)
+    assert (dig(request["tools"][0], "function.parameters.properties.a"), losses) == (fitted, ["tools"])
+
+
+def test_lm_studio_is_asked_for_any_object_by_a_schema(route):
+    request, _ = sent(route("preset: lmstudio"), {"response_format": {"type": "json_object"}})
+    any_object = {"name": "response", "schema": {"type": "object"}}
+    assert request["response_format"] == {"type": "json_schema", "json_schema": any_object}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crosswire.addon.provider.draft import put
+from crosswire.addon.provider.draft import with_value
 from crosswire.addon.provider.mend import Mends
 from crosswire.addon.provider.prepare import prepare
 from crosswire.addon.provider.transport import endpoint
@@ -30,7 +30,8 @@ def at_their_hosts(route, is_wanted):
     route = cache(route)
     for protocol, each in recordings():
         if is_wanted(each["status"]):
-            provider = f"protocol: {protocol}, base_url: 'https://{each['host']}{each['path']}'"
+            host = each["host"].replace("<aws_region>", "us-east-1")
+            provider = f"protocol: {protocol}, base_url: 'https://{host}{each['path']}'"
             yield route(provider, each["request"].get("model", "m")), each
 
 
@@ -40,7 +41,9 @@ def test_no_preset_loses_anything_that_its_vendor_accepted(route):
         asked, losses = each["request"] | {"model": destination.model}, Losses()
         sent = jsonio.loads(prepare(asked, destination, destination.profile, losses))
         if "reasoning_effort" in asked:  # An effort also turns a vendor's own switch on.
-            sent, asked = (put(body, "thinking.type", None) for body in (sent, asked))
+            sent, asked = (with_value(body, "thinking.type", None) for body in (sent, asked))
+        if destination.profile.caches_on_request and "cache_control" not in asked:
+            sent.pop("cache_control", None)
         assert (sent, list(losses)) == (asked, []), each["id"]
         assert endpoint(destination.provider, "generate").path == each["path"]
         presets.add(destination.provider.preset and destination.provider.preset.name)

@@ -48,7 +48,6 @@ EFFORTS = {
     "reasoning_effort xhigh is not supported for this model, supported values: [<ReasoningEffort.high: 'high'>, "
     "<ReasoningEffort.none: 'none'>]": ["none", "high"],
     "reasoning_effort is not enabled for this model": [],
-    'think value "xhigh" is not supported for this model': [],
 }
 WITHOUT_REASONING = {"forced_tools": "without_reasoning", "thinks_by_default": True}
 OTHERS = {
@@ -59,6 +58,11 @@ OTHERS = {
     "deepseek-ai/DeepSeek-V4-Pro is not a multimodal model": {"images": False},
     "No endpoints found that support image input": {"images": False},
     "Invalid content type. image_url is only supported by certain models.": {"images": False},
+    'think value "xhigh" is not supported for this model': {"refused_efforts": ["xhigh"]},
+    "Invalid value: 'custom'. Supported values are: 'function'.": {"custom_tools": False},
+    "Tool 'tool_search' is not supported with gpt-5.": {"tool_search": False},
+    "Invalid content part type: file": {"documents": False},
+    "Invalid value: file. Supported values are: 'text','image_url','video_url' and 'video'.": {"documents": False},
     "unknown variant `file`, expected `text`": {"documents": False},
     '"thinking.type.enabled" is not supported for this model.': {"thinking": "adaptive"},
     '"thinking.type.disabled" is not supported for this model.': {"thinking": "always"},

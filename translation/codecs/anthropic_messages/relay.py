@@ -25,11 +25,11 @@ _EMPTY_BLOCKS: dict[str, Json] = {
 
 
 def needs_lowering(payload: Json, job: Job) -> bool:
-    if job.target.full_dialect:
-        return False
-    return (
-        any(message.get("role") == "system" for message in payload["messages"])
-        or any(
+    is_full = job.target.full_dialect
+    if not (is_full and job.target.late_system) and any(each.get("role") == "system" for each in payload["messages"]):
+        return True
+    return not is_full and (
+        any(
             tool.get("defer_loading") or tool.get("type") not in (None, "custom") for tool in payload.get("tools") or ()
         )
         or any(str(block.get("type")).endswith(_DIALECT_BLOCKS) for block in _blocks_in(payload["messages"]))
@@ -168,7 +168,7 @@ class MessagesRelay(Relay):
             case "message_start":
                 return event | {"message": self._message(event.get("message", {}))}
             case "content_block_start" if "content_block" in event:
-                return event | {"content_block": _whole_block(event["content_block"])}
+                return event | {"content_block": self._block(event["content_block"])}
             case "message_delta":
                 delta = {"stop_reason": None, "stop_sequence": None} | event.get("delta", {})
                 return event | {
@@ -185,13 +185,14 @@ class MessagesRelay(Relay):
             "model": self.reply.model,
         }
         return _filled(message, defaults | {"stop_reason": None, "stop_sequence": None}) | {
-            "content": [_whole_block(block) for block in message.get("content") or ()],
+            "content": [self._block(block) for block in message.get("content") or ()],
             "usage": _filled(message.get("usage"), {"input_tokens": 0, "output_tokens": 0}),
         }
 
-
-def _whole_block(block: Json) -> Json:
-    return _filled(block, _EMPTY_BLOCKS.get(block["type"], {}))
+    def _block(self, block: Json) -> Json:
+        if block["type"] == "tool_use":
+            block = block | {"id": ids.for_relay(block.get("id") or "", self.job)}
+        return _filled(block, _EMPTY_BLOCKS.get(block["type"], {}))
 
 
 def _filled(given: Json | None, defaults: Json) -> Json:

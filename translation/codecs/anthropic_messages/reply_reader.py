@@ -205,4 +205,5 @@ class Reader(ReplyReader):
             self.lose(f"the stop reason {reason:.60}")
         if explanation := (self._outcome.get("stop_details") or {}).get("explanation"):
             self.blocks.delta("refusal", "refusal", explanation)
-        self.blocks.finish(ENDINGS.get(reason, "finished"), self._outcome.get("stop_sequence"))
+        ending = ENDINGS.get(reason, "finished")
+        self.blocks.finish(ending, self._outcome.get("stop_sequence"), claims_call=reason == "tool_use")

@@ -1,8 +1,9 @@
 """Chat Completions on both sides: all passes untouched, but for reasoning that the client could not keep."""
 
-from crosswire.protocol import Json, sse
+from crosswire.protocol import Json, jsonio, sse
 from crosswire.translation.codec import Relay
 from crosswire.translation.conversation import Reasoning
+from crosswire.translation.events import Block, Progress, Reply
 from crosswire.translation.failure import Failure
 from crosswire.translation.job import Job
 from crosswire.translation.rules import ids, kept, tools
@@ -21,12 +22,14 @@ def needs_lowering(payload: Json, job: Job) -> bool:
         return True
     if not target.prefill and messages and messages[-1].get("role") == "assistant" and not messages[-1].get("prefix"):
         return True
-    if target.full_dialect:
+    has_custom = any(tool.get("type") == "custom" for tool in payload.get("tools") or ())
+    if has_custom and not (target.full_dialect and target.custom_tools):
+        return True
+    if target.full_dialect and target.late_system:
         return False
     is_system = [message.get("role") in _SYSTEM_ROLES for message in messages]
-    return is_system != sorted(is_system, reverse=True) or any(
-        tool.get("type") == "custom" for tool in payload.get("tools") or ()
-    )
+    # A chat template that takes no late system message takes no second one either.
+    return is_system != sorted(is_system, reverse=True) if target.late_system else any(is_system[1:])
 
 
 def prepare(payload: Json, job: Job) -> Json:
@@ -50,15 +53,43 @@ def _with_reasoning(message: Json, job: Job) -> Json:
 
 
 class ChatRelay(Relay):
-    _flowing = False
+    def __init__(self, reply: Reply, progress: Progress, job: Job) -> None:
+        super().__init__(reply, progress, job)
+        self._flowing = False
+        self._plain = False  # Flowing, and the event at hand names no call.
+        self._calls: set[Block] = set()
+        self._named: list[tuple[str, bool]] = []  # For each of the event's `tool_calls`: its id, and if it is new.
+
+    def call(self, block: Block) -> None:
+        if not self.job.target.full_dialect:
+            if is_new := block not in self._calls:
+                self._calls.add(block)
+                block.call_id = ids.for_relay(block.call_id, self.job)
+            self._named.append((block.call_id, is_new))
+            self._plain = False
+
+    def whole(self, payload: Json, body: bytes) -> bytes:
+        return super().whole(payload, jsonio.dumps(payload) if self._put_ids(payload, "message") else body)
 
     def forward(self, event: Json, frame: bytes) -> None:
-        if self._flowing:
+        if self._plain:
             self.frames.append(frame)
-        else:
-            self.held.append(frame)
-            if any(choice.get("finish_reason") or _says_something(choice) for choice in event.get("choices") or ()):
-                self._release()
+            return
+        self.held.append(sse.data_frame(event) if self._put_ids(event, "delta") else frame)
+        if self._flowing or any(
+            choice.get("finish_reason") or _says_something(choice) for choice in event.get("choices") or ()
+        ):
+            self._release()
+
+    def _put_ids(self, payload: Json, holder: str) -> bool:
+        """Whether any had to change."""
+        named, self._named, changed = self._named, [], False
+        said = (choice.get(holder) or {} for choice in payload.get("choices") or () if not choice.get("index"))
+        calls = (call for each in said for call in each.get("tool_calls") or ())
+        for (call_id, is_new), call in zip(named, calls, strict=False):
+            if (is_new or call.get("id")) and call.get("id") != call_id:
+                call["id"], changed = call_id, True
+        return changed
 
     def finish(self) -> None:
         self._release()
@@ -72,7 +103,7 @@ class ChatRelay(Relay):
 
     def _release(self) -> None:
         self.frames += self.held
-        self.held, self._flowing = [], True
+        self.held, self._flowing, self._plain = [], True, True
 
 
 def _says_something(choice: Json) -> bool:

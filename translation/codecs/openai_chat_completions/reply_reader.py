@@ -25,7 +25,7 @@ _FAILED_ENDINGS = ("error", "abort", "insufficient_system_resource", "malformed_
 class Reader(ReplyReader):
     def __init__(self, blocks: Blocks) -> None:
         super().__init__(blocks)
-        self._began = False
+        self._began = self._claims_call = False
         self._ending: Ending | None = None
         self._stop_sequence: str | None = None
         self._tags = ThinkTags()
@@ -55,7 +55,7 @@ class Reader(ReplyReader):
                     self.blocks.arguments(place, jsonio.dumps_text({"input": "".join(custom_input)}))
             for source in self._sources:
                 self.blocks.cite(source)
-            self.blocks.finish(self._ending or "finished", self._stop_sequence)
+            self.blocks.finish(self._ending or "finished", self._stop_sequence, claims_call=self._claims_call)
 
     def _token(self, payload: Json) -> bool:
         """Takes a chunk that holds one more piece and nothing else. That is nearly all of them, so no model is used."""
@@ -113,6 +113,7 @@ class Reader(ReplyReader):
             raise Failure(502, f"The provider stopped early: {reason:.100}.")
         if reason not in ENDINGS:
             self.lose(f"the finish reason {reason:.60}")
+        self._claims_call |= reason in ("tool_calls", "function_call")
         ending = ENDINGS.get(reason, "finished")
         if ending == "finished":  # OpenRouter says `tool_calls` of a call that was cut off.
             ending = ENDINGS.get((choice.get("native_finish_reason") or "").lower(), ending)

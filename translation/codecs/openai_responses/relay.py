@@ -1,14 +1,15 @@
 """Responses on both sides: all passes untouched, but for what was minted here."""
 
+from collections import defaultdict
 from typing import Any
 
-from crosswire.protocol import RESPONSES, Json, sse
+from crosswire.protocol import RESPONSES, Json, jsonio, sse
 from crosswire.translation import envelope
 from crosswire.translation.codec import Relay
 from crosswire.translation.events import Progress, Reply
 from crosswire.translation.failure import Failure
 from crosswire.translation.job import Job
-from crosswire.translation.rules import compaction, history, reasoning
+from crosswire.translation.rules import compaction, history, ids, reasoning
 from crosswire.translation.rules.ids import MARK
 
 from . import reply_writer
@@ -18,17 +19,33 @@ from .request_writer import reasoning_item
 _PLAIN_ITEMS = (None, "message", "function_call", "function_call_output", "reasoning", "item_reference")
 _ID_PREFIXES = {"message": "msg", "function_call": "fc", "custom_tool_call": "ctc"}
 _OPENING = ("response.created", "response.queued", "response.in_progress")
+_ITEM_DONE = "response.output_item.done"
+_WITH_ITEMS = frozenset(("response.output_item.added", _ITEM_DONE, *ENDS))
+_CALLS = ("function_call", "custom_tool_call")
 
 
 def needs_lowering(payload: Json, job: Job) -> bool:
     items = payload["input"] if isinstance(payload.get("input"), list) else []
-    if job.target.full_dialect:
-        return False
-    is_system = [item.get("role") in ("system", "developer") for item in items]
-    return (
-        is_system != sorted(is_system, reverse=True)
-        or any(item.get("type") not in _PLAIN_ITEMS or item.get("namespace") for item in items)
-        or any(tool.get("type") != "function" or tool.get("defer_loading") for tool in payload.get("tools") or ())
+    target, tools = job.target, payload.get("tools") or []
+    if not (target.full_dialect and target.late_system):
+        is_system = [item.get("role") in ("system", "developer") for item in items]
+        if is_system != sorted(is_system, reverse=True):
+            return True
+    if target.full_dialect:
+        lacking = () if target.custom_tools else ("custom",)
+        prefixes = lacking if target.tool_search else (*lacking, "tool_search")
+        return bool(prefixes) and _holds(tools + items, prefixes)
+    return any(item.get("type") not in _PLAIN_ITEMS or item.get("namespace") for item in items) or any(
+        tool.get("type") != "function" or tool.get("defer_loading") for tool in tools
+    )
+
+
+def _holds(entries: Any, prefixes: tuple[str, ...]) -> bool:
+    """Whether a tool or an item, or a tool within one, has a type that begins so."""
+    return isinstance(entries, list) and any(
+        str(entry.get("type")).startswith(prefixes) or ("tools" in entry and _holds(entry["tools"], prefixes))
+        for entry in entries
+        if isinstance(entry, dict)
     )
 
 
@@ -86,6 +103,13 @@ class ResponsesRelay(Relay):
         self._done_items: list[Any] = []
         self._flowing = False
         self._renamed = bool(progress.id)  # The client already knows this response by another id.
+        # By the provider's call id: the ids that the client was given, and those not yet done, by output index.
+        self._given: defaultdict[str, list[str]] = defaultdict(list)
+        self._begun: defaultdict[str, dict[object, str]] = defaultdict(dict)
+
+    def whole(self, payload: Json, body: bytes) -> bytes:
+        changed = self._put_ids({"type": "response.completed", "response": payload})
+        return super().whole(payload, jsonio.dumps(payload) if changed else body)
 
     def forward(self, event: Json, frame: bytes) -> None:
         kind = event["type"]
@@ -99,16 +123,38 @@ class ResponsesRelay(Relay):
             self._flowing = True
             if not self.progress.id:
                 self._begin()
-        if kind == "response.output_item.done":
-            self._done_items.append(event.get("item"))
         if self._renamed and isinstance(event.get("response"), dict):
             event, frame = event | {"response": event["response"] | {"id": self.progress.id}}, b""
-        if kind in ENDS:
-            # ChatGPT's backend leaves the output out of its last event.
-            self.final = event.get("response", {}) | {
-                "output": event.get("response", {}).get("output") or self._done_items
-            }
+        if kind in _WITH_ITEMS:
+            frame = b"" if self._put_ids(event) else frame
+            if kind == _ITEM_DONE:
+                self._done_items.append(event.get("item"))
+            elif kind in ENDS:
+                # ChatGPT's backend leaves the output out of its last event.
+                response = event.get("response", {})
+                self.final = response | {"output": response.get("output") or self._done_items}
         self._send(event, frame)
+
+    def _put_ids(self, event: Json) -> bool:
+        """A call is told of up to three times, and gets the same id each time. Says whether any had to change."""
+        if self.job.target.full_dialect:
+            return False
+        is_end, index, changed = event["type"] in ENDS, event.get("output_index"), False
+        for item in (event.get("response", {}).get("output") or ()) if is_end else [event.get("item") or {}]:
+            if item.get("type") not in _CALLS:
+                continue
+            native = item.get("call_id") or ""
+            given, begun = self._given[native], self._begun[native]
+            if is_end:
+                call_id = given.pop(0) if given else ids.for_relay(native, self.job)
+            elif event["type"] == _ITEM_DONE and begun:
+                call_id = begun.pop(index if index in begun else next(iter(begun)))
+            else:
+                given.append(call_id := ids.for_relay(native, self.job))
+                if event["type"] != _ITEM_DONE:
+                    begun[index] = call_id
+            item["call_id"], changed = call_id, changed or call_id != native
+        return changed
 
     def keep_alive(self) -> None:
         if self.progress.id:

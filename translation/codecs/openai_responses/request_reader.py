@@ -103,7 +103,9 @@ class _Reader:
             filters = spec.get("filters") or {}
             domains = filters.get("allowed_domains"), filters.get("blocked_domains")
             self.conversation.web_search = WebSearch(path, *domains, spec.get("user_location"))
-            if spec.get("external_web_access") is False:
+            if self.job.provider == self.job.client and self.job.target.full_dialect:
+                self.conversation.web_search.live = spec.get("external_web_access")
+            elif spec.get("external_web_access") is False:
                 self.job.losses.add(f"{path}.external_web_access", "this provider cannot limit search to cached pages")
         return []
 

@@ -100,6 +100,7 @@ def _web_search(search: WebSearch, job: Job) -> Json:
         spec["filters"] = {"allowed_domains": search.allowed_domains}
     if search.location:
         spec["user_location"] = {"type": "approximate"} | search.location
+    put(spec, "external_web_access", search.live)
     if search.max_uses:
         job.losses.add(f"{search.path}.max_uses", "Responses has no limit for one tool")
     return spec
