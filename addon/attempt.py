@@ -5,7 +5,6 @@ open the client's stream, to look at the clocks, and at the end.
 """
 
 import asyncio
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
@@ -13,6 +12,7 @@ from math import inf
 from crosswire.addon import failover
 from crosswire.addon.config import Timeouts
 from crosswire.addon.decoding import Decoder, decoder_for
+from crosswire.addon.faults import as_failure
 from crosswire.addon.ports import Client, Listener, Transfer
 from crosswire.addon.provider.transport import Header
 from crosswire.addon.transcript import Leg
@@ -39,8 +39,6 @@ _NO_REPLY = "Response timed out: `{name}` sent nothing for {after.first_byte:g} 
 _SILENT = "Response timed out: `{name}` fell silent for {after.idle:g} s."
 _STALLED = "Response timed out: a tool call from `{name}` stalled for {after.tool_call:g} s."
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(slots=True)
 class Downstream:
@@ -58,17 +56,6 @@ class Downstream:
             await self.client.begin(headers)
         self.written_at = asyncio.get_running_loop().time()
         return self.client.write(data)
-
-
-def internal_failure(error: Exception) -> Failure:
-    """An exception's text may quote a prompt or a key, so only its kind and place are logged."""
-    frame = error.__traceback__
-    while frame and frame.tb_next:
-        frame = frame.tb_next
-    place = f"{frame.tb_frame.f_globals.get('__name__')}:{frame.tb_lineno}" if frame else "?"
-    message = f"Crosswire failed with {type(error).__name__} at {place}. This is a bug; please report it."
-    logger.error(message)
-    return Failure(500, message)
 
 
 class Attempt:
@@ -187,7 +174,7 @@ class Attempt:
                 self.unsent += output + reply.end()
                 return self._stop(reply.failure)
         except Exception as error:
-            return self._break_off(broken_reply(error) if isinstance(error, WireError) else internal_failure(error))
+            return self._break_off(broken_reply(error) if isinstance(error, WireError) else as_failure(error))
         if not self._flowing:
             self.unsent += output
         elif output:
@@ -206,7 +193,7 @@ class Attempt:
                 return self._stop(self._refusal(bytes(self._error_body)))
             self.unsent += self._reply.end()
         except Exception as error:
-            return self._stop(internal_failure(error))
+            return self._stop(as_failure(error))
         return self._stop(self._reply.failure)
 
     def on_error(self, reason: str) -> None:

@@ -34,8 +34,7 @@ async def count(services: Services, request: Incoming, call: ingress.Call, trans
     provider, profile = destination.provider, services.mends.profile(destination)
     is_native = provider.protocol == protocol and profile.target.full_dialect
     if protocol == RESPONSES:
-        issuer = profile.target.issuer if is_native else None
-        payload = await services.state.expand(access.scope(request, config), payload, issuer)
+        payload = await services.state.expand(access.scope(request, config), payload, destination.state_holder)
     exchange = Exchange(protocol, provider.protocol, payload, new_context(profile.target))
     transcript.losses, counted = exchange.losses, None
     may_count = provider.protocol in _COUNTED and profile.counts_tokens is not False and destination.kind != "demo"

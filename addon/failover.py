@@ -92,8 +92,11 @@ class Itinerary:
         elif status >= 500 or status == 408:
             self._balancer.cool(place, failure.retry_after)
             self.skip(candidate)
-        else:
+        elif candidate.destination is first:
             self._left.clear()  # The request itself is at fault.
+        else:
+            # A spare may be a smaller model, so its refusal says nothing of a first choice that is still untried.
+            self._left = [each for each in self._left if each.destination is first]
 
     def skip(self, candidate: Candidate) -> None:
         self._left = [each for each in self._left if each.place != candidate.place]

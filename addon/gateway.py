@@ -6,7 +6,7 @@ from collections.abc import Callable
 from urllib.parse import parse_qsl, unquote
 
 from crosswire.addon import access, admission, catalogue, counting, ingress, metrics
-from crosswire.addon.attempt import internal_failure
+from crosswire.addon.faults import as_failure
 from crosswire.addon.generation import Generation
 from crosswire.addon.ports import Answer, Client, Incoming
 from crosswire.addon.services import Services, error_answer
@@ -42,7 +42,7 @@ class Gateway:
             return self.refuse(request, error)
 
     def refuse(self, request: Incoming, error: Exception) -> Answer:
-        failure = error if isinstance(error, Failure) else internal_failure(error)
+        failure = as_failure(error)
         if failure.status in (401, 403, 407, 413):
             logger.info("Refused with %d: %r", failure.status, failure.message)
         return error_answer(ingress.protocol_of(request), failure, self.services.config)
@@ -85,7 +85,7 @@ class Gateway:
         try:
             return Answer.json(await counting.count(self.services, request, call, transcript))
         except Exception as error:
-            failure = transcript.failure = error if isinstance(error, Failure) else internal_failure(error)
+            failure = transcript.failure = as_failure(error)
             transcript.status = failure.status
             return self.refuse(request, failure)
 

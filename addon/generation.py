@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from crosswire.addon import access, credentials, failover, ingress, routing
-from crosswire.addon.attempt import Attempt, Downstream, internal_failure
+from crosswire.addon.attempt import Attempt, Downstream
 from crosswire.addon.failover import Candidate
+from crosswire.addon.faults import as_failure
 from crosswire.addon.ports import Answer, Client, Incoming
 from crosswire.addon.provider import demo, transport
 from crosswire.addon.provider.prepare import prepare
@@ -40,7 +41,7 @@ class Generation:
         try:
             last = await self._generate(downstream)
         except Exception as error:
-            failure = transcript.failure = error if isinstance(error, Failure) else internal_failure(error)
+            failure = transcript.failure = as_failure(error)
             failure.__traceback__ = failure.__context__ = None  # Their frames hold the bodies, in a cycle.
             if not (downstream.begun and self._reply):
                 transcript.status = failure.status
@@ -97,14 +98,11 @@ class Generation:
         provider = destination.provider
         if provider.missing_variable:
             raise missing_key(destination)
+        compacts_itself = self._call.action == "compact" and destination.state_holder is not None
         mended: list[str] = []
         while True:
             profile = services.mends.profile(destination)
-            compacts_itself = self._call.action == "compact" and self._holds_state(destination, profile.target)
-            payload = await self._payload_for(destination, profile.target, compacts_itself)
-            exchange = Exchange(
-                self._protocol, provider.protocol, payload, replace(self._context, target=profile.target)
-            )
+            exchange = await self._translate(destination, profile.target, compacts_itself)
             body = prepare(exchange.request, destination, profile, exchange.losses)
             if compacts_itself:
                 body = without_controls(body, self._payload)
@@ -137,12 +135,22 @@ class Generation:
                 return attempt, failure
             mended.append(cause)
 
-    async def _payload_for(self, destination: Destination, target: Target, compacts_itself: bool) -> Json:
-        if self._protocol != RESPONSES:
-            return self._payload
-        issuer = target.issuer if self._holds_state(destination, target) else None
-        payload = await self._services.state.expand(self._scope(), self._payload, issuer)
-        return compaction.with_trigger(payload) if self._call.action == "compact" and not compacts_itself else payload
+    async def _translate(self, destination: Destination, target: Target, compacts_itself: bool) -> Exchange:
+        async def exchange(holder: str | None) -> Exchange:
+            payload = self._payload
+            if self._protocol == RESPONSES:
+                payload = await self._services.state.expand(self._scope(), payload, holder)
+            if self._call.action == "compact" and not compacts_itself:
+                payload = compaction.with_trigger(payload)
+            context = replace(self._context, target=target)
+            return Exchange(self._protocol, destination.provider.protocol, payload, context)
+
+        try:
+            return await exchange(destination.state_holder)
+        except Failure as refusal:
+            if not destination.state_holder or refusal.param != "previous_response_id":
+                raise
+        return await exchange(None)  # The request must be rewritten for this model, and so must its history.
 
     async def _finish(self, reply: ReplyTranslator, destination: Destination, last: bytes) -> bytes:
         """State is stored before the client sees the end, since its next request may need it at once."""
@@ -151,18 +159,12 @@ class Generation:
         if self._protocol == CHAT and (signed := reply.kept()):
             await self._services.stored(self._services.state.keep(self._scope(), signed))
         elif self._protocol == RESPONSES and self._payload.get("store") is not False:
-            response, target = reply.response(), destination.profile.target
+            response = reply.response()
             # A provider cannot look its response up by an id that came from a keep-alive or from another attempt.
             has_own_id = reply.is_relayed and not self._was_opened_earlier and f"_{MARK}" not in str(response.get("id"))
-            issuer = target.issuer if has_own_id and self._holds_state(destination, target) else None
-            if response.get("status") not in ("queued", "in_progress"):
-                await self._services.stored(
-                    self._services.state.remember(self._scope(), self._payload, response, issuer)
-                )
+            holder = destination.state_holder if has_own_id else None
+            await self._services.stored(self._services.state.remember(self._scope(), self._payload, response, holder))
         return last
-
-    def _holds_state(self, destination: Destination, target: Target) -> bool:
-        return destination.provider.protocol == RESPONSES and target.full_dialect
 
     def _scope(self) -> str:
         return access.scope(self._request, self._config)

@@ -64,7 +64,7 @@ class Crosswire:
         logger.info("Crosswire routes by %s", path)
 
     def running(self) -> None:
-        shortcuts.install(ctx.master.addons)
+        shortcuts.install(ctx.master)
         gc.freeze()  # What is loaded by now lives for good, so the collector need not walk it.
         self._chores = asyncio.create_task(self._do_chores())
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from crosswire.addon.config import Choice, Config, Provider
 from crosswire.addon.provider.profile import Profile, build_profile, issuer
-from crosswire.protocol import ANTHROPIC, CHAT, Protocol
+from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Protocol
 from crosswire.translation.context import Target
 from crosswire.translation.failure import Failure
 
@@ -21,6 +21,12 @@ class Destination:
     profile: Profile
     kind: Literal["configured", "original", "demo"]
     translated: bool  # The client speaks another protocol.
+
+    @property
+    def state_holder(self) -> str | None:
+        """The provider's issuer tag, if it holds responses itself and compacts them."""
+        target = self.profile.target
+        return target.issuer if self.provider.protocol == RESPONSES and target.full_dialect else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,11 +41,11 @@ class State:
             responses, items = Responses(backend, scope), _input(payload)
             known = responses.find_items(item["id"] for item in items if _is_reference(item))
             inputs = _resolved(items, known)
-            # Only the provider has a conversation's earlier turns, or an unfinished response's output.
-            whole = not payload.get("conversation") and response.get("status") not in ("queued", "in_progress")
+            whole = not payload.get("conversation")  # Only the provider has a conversation's earlier turns.
             self._put(backend, responses.prepare(response, inputs, _previous_id(payload), native_issuer, whole=whole))
 
-        if isinstance(response.get("id"), str):  # With no id, nothing can ask for it.
+        # With no id, nothing can ask for it. An unfinished one is the provider's to give.
+        if isinstance(response.get("id"), str) and response.get("status") not in ("queued", "in_progress"):
             await self._store.run(write)
 
     async def retrieve(self, scope: str, id: str) -> Json:

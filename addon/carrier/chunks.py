@@ -57,7 +57,8 @@ class BatchingHttp1Client(Http1Client):
             self.body_reader = BatchReader()
         return super().read_body(event)
 
-    def is_between_chunks(self) -> bool:
-        """If so, whole chunks that arrive next can be taken without telling this layer."""
+    def take_content(self, data: bytes) -> tuple[bytes, int]:
+        """Between chunks, whole ones can be taken without telling this layer."""
         reader = getattr(self, "body_reader", None)
-        return type(reader) is BatchReader and reader.is_between_chunks and not self.buf
+        is_between = type(reader) is BatchReader and reader.is_between_chunks and not self.buf
+        return whole_chunks(data) if is_between else (b"", 0)

@@ -21,9 +21,11 @@ from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as layers
 from mitmproxy.proxy.layers.http import _upstream_proxy
 from mitmproxy.proxy.layers.tls import ServerTLSLayer
+from OpenSSL import SSL
 
-from crosswire.addon.carrier.chunks import BatchingHttp1Client, whole_chunks
-from crosswire.addon.carrier.draining import DrainingHttp2Client
+from crosswire.addon.carrier import records
+from crosswire.addon.carrier.chunks import BatchingHttp1Client
+from crosswire.addon.carrier.frames import BatchingHttp2Client
 from crosswire.addon.ports import Listener
 
 # Stands for the proxy itself in the hooks of connections that no one client owns.
@@ -38,7 +40,7 @@ _READ_BUFFER = memoryview(bytearray(1 << 16))  # Shared: each read is copied out
 class _Http(layer.Layer):
     """Opens the connection, then speaks the HTTP version that was agreed."""
 
-    speaker: BatchingHttp1Client | DrainingHttp2Client | None = None
+    speaker: BatchingHttp1Client | BatchingHttp2Client | None = None
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         server = self.context.server
@@ -46,7 +48,7 @@ class _Http(layer.Layer):
             return
         error = yield commands.OpenConnection(server)
         if not error:
-            self.speaker = (DrainingHttp2Client if server.alpn == b"h2" else BatchingHttp1Client)(self.context)
+            self.speaker = (BatchingHttp2Client if server.alpn == b"h2" else BatchingHttp1Client)(self.context)
             yield from self.speaker.handle_event(event)
             self.handle_event = self._handle_event = self.speaker.handle_event  # type: ignore[method-assign]
         yield layers.RegisterHttpConnection(server, error)
@@ -71,7 +73,9 @@ class Connection(asyncio.BufferedProtocol):
         self._tasks: set[asyncio.Task[None]] = set()
         self._queue: list[events.Event] = []
         self._waiting: tuple[http.Request, bytes] | None = None
-        self._plain: BatchingHttp1Client | None = None
+        # Set once the connection is established, unless it goes through an upstream proxy.
+        self._direct: BatchingHttp1Client | BatchingHttp2Client | None = None
+        self._tls: SSL.Connection | None = None
         self.listener: Listener | None = None
         self.requests = self._framing_bytes = 0
         self.has_answered = self.is_closed = False
@@ -106,24 +110,34 @@ class Connection(asyncio.BufferedProtocol):
 
     def buffer_updated(self, nbytes: int) -> None:
         data = bytes(_READ_BUFFER[:nbytes])
-        if self._plain and self.listener and self._plain.is_between_chunks():
-            content, length = whole_chunks(data)
-            if length:
-                self._framing_bytes = 0
-                self.listener.on_data(content)
-                if length == nbytes:
-                    return
-                data = data[length:]
-        self._framing_bytes += len(data)
-        self._run(events.DataReceived(self._socket, data))
+        self._framing_bytes += nbytes
+        if self._direct:
+            self._read_directly(self._direct, data)
+        else:
+            self._run(events.DataReceived(self._socket, data))
         if self._framing_bytes > _MAX_FRAMING_BYTES:
             self.close(f"its HTTP headers or framing are larger than {_MAX_FRAMING_BYTES >> 20} MiB")
+
+    def _read_directly(self, speaker: BatchingHttp1Client | BatchingHttp2Client, data: bytes) -> None:
+        """A body's plain content skips the layers. They get all else, in order."""
+        data, is_all = records.decrypt(self._tls, data) if self._tls else (data, True)
+        if self.listener:
+            content, length = speaker.take_content(data)
+            data = data[length:]
+            if content:
+                self._framing_bytes = 0
+                self.listener.on_data(content)
+        if data:
+            self._run(events.DataReceived(OWNER, data))  # Not the TLS layer's connection, so it hands this down.
+        if not is_all:
+            self._run(events.DataReceived(self._socket, b""))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._socket.state, self._socket.timestamp_end = ConnectionState.CLOSED, time.time()
         if not exc:  # A clean close may be how the body ends.
             self._run(events.ConnectionClosed(self._socket))
         self.close(_reason(exc) if exc else "the provider closed the connection")
+        self._direct = self._tls = None
         for each in self._layers:  # Their cycles would hold OpenSSL's buffers until a full collection.
             vars(each).clear()
 
@@ -162,7 +176,7 @@ class Connection(asyncio.BufferedProtocol):
             return
         if any(outgoing):
             self._transport.writelines(filter(None, outgoing))
-        if ended and isinstance(self._http.speaker, DrainingHttp2Client) and self._http.speaker.is_draining:
+        if ended and isinstance(self._http.speaker, BatchingHttp2Client) and self._http.speaker.is_spent:
             self.close()
         elif ended and self._socket.state is ConnectionState.OPEN:
             self.resume()
@@ -199,8 +213,9 @@ class Connection(asyncio.BufferedProtocol):
         elif isinstance(command, layers.RegisterHttpConnection):
             if command.err:
                 return self.close(command.err)
-            if self._top is self._http and isinstance(self._http.speaker, BatchingHttp1Client):
-                self._plain = self._http.speaker
+            if not self.server.via:
+                self._direct = self._http.speaker
+                self._tls = self._top.tls if isinstance(self._top, ServerTLSLayer) else None
             self._send_waiting()
         return None
 

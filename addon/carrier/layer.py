@@ -20,8 +20,9 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 
 from crosswire.addon import access, credentials, ingress
 from crosswire.addon.admission import Verdict
-from crosswire.addon.attempt import internal_failure
+from crosswire.addon.carrier import frames
 from crosswire.addon.carrier.outlet import Outlet, response_for
+from crosswire.addon.faults import as_failure
 from crosswire.addon.gateway import Gateway
 from crosswire.addon.ports import Answer, Incoming
 from crosswire.addon.transcript import FLOW_KEY
@@ -224,7 +225,7 @@ class GatewayStream(layers.HttpStream):
         except asyncio.CancelledError:
             self.flow.error = self.flow.error or flow.Error("The client went away.")
         except Exception as error:
-            self.flow.error = flow.Error(internal_failure(error).message)
+            self.flow.error = flow.Error(as_failure(error).message)
         self._task = None
         if self.flow.error:
             steps, self.flow.live = self._abort, False
@@ -232,7 +233,12 @@ class GatewayStream(layers.HttpStream):
                 await handler.handle_hook(layers.HttpErrorHook(self.flow))
         await handler.server_event(_Resume(self, steps))
         if self.stream_id not in self.parent.streams:
-            del self.flow  # A stream is in reference cycles, and would hold the bodies until the collector came by.
+            self._release()
+
+    def _release(self) -> None:
+        if isinstance(server := self.parent.connections[self.context.client], layers.Http2Server):
+            frames.forget_stream(server, self.stream_id)
+        vars(self).clear()  # A stream is in reference cycles, and would hold the bodies until the collector came by.
 
     def _end(self) -> _Steps:
         self.server_state = self.state_done

@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
-from typing import Any, cast
+from typing import cast
 
 from mitmproxy import http
 from mitmproxy.net.http import status_codes
@@ -13,6 +12,7 @@ from mitmproxy.proxy.layers.tls import ClientTLSLayer
 from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 
 from crosswire.addon import inspection
+from crosswire.addon.carrier import frames, records
 from crosswire.addon.config import Config
 from crosswire.addon.ports import Answer
 from crosswire.addon.provider.transport import Header
@@ -40,7 +40,8 @@ class Outlet:
     ) -> None:
         self._flow, self._stream_id, self._server = stream.flow, stream.stream_id, server
         self._handler, self._config = handler, config
-        self._tls = [each for each in reversed(stream.context.layers) if isinstance(each, ClientTLSLayer)]
+        self._http2 = server if isinstance(server, layers.Http2Server) else None
+        self._tls = [each.tls for each in reversed(stream.context.layers) if isinstance(each, ClientTLSLayer)]
         self._transport = cast(asyncio.StreamWriter, handler.transports[stream.context.client].writer).transport
         self._task = asyncio.current_task()
         self._chunked = False
@@ -75,7 +76,8 @@ class Outlet:
         if data and self._chunked:
             data = b"%x\r\n%b\r\n" % (len(data), data)
         elif data:
-            data = self._framed(layers.ResponseData(self._stream_id, data))
+            frame = frames.data_frame(self._http2, self._stream_id, data) if self._http2 else None
+            data = frame or self._framed(layers.ResponseData(self._stream_id, data))
         if self._head:
             data, self._head = self._head + data, b""
         self._send(data)
@@ -83,8 +85,8 @@ class Outlet:
 
     def is_keeping_up(self) -> bool:
         backlog = self._transport.get_write_buffer_size()
-        if not self._chunked and isinstance(self._server, layers.Http2Server):
-            backlog += sum(len(each.data) for each in self._server.h2_conn.stream_buffers.get(self._stream_id, ()))
+        if self._http2 and (waiting := self._http2.h2_conn.stream_buffers.get(self._stream_id)):
+            backlog += sum(len(each.data) for each in waiting)
         return backlog < _MAX_BACKLOG_BYTES
 
     async def end(self, transcript: Transcript) -> None:
@@ -108,17 +110,14 @@ class Outlet:
             await inspection.annotate(self._flow, transcript, self._config)
 
     def _framed(self, event: layers.HttpEvent) -> bytes:
-        return _bytes_of(self._server.handle_event(event))
+        sent = self._server.handle_event(event)
+        return b"".join([command.data for command in sent if type(command) is commands.SendData])
 
     def _send(self, data: bytes) -> None:
         if data and not self._transport.is_closing():
             for tls in self._tls:
-                data = _bytes_of(tls.send_data(data))
+                data = records.encrypt(tls, data)
             self._transport.write(data)
-
-
-def _bytes_of(sent: Iterable[Any]) -> bytes:
-    return b"".join([command.data for command in sent if type(command) is commands.SendData])
 
 
 class Collector:

@@ -17,6 +17,7 @@ from crosswire.addon.provider.transport import Endpoint, Header
 
 IDLE_SECONDS = 30.0
 _MOST_REQUESTS = 1000  # mitmproxy's HTTP/2 layer keeps a little for each.
+_MOST_IDLE = 200  # Each holds buffers, and bursts to different providers would add up.
 _TAIL_SECONDS = 2.0  # How long the end of the HTTP body may lag behind the reply's last event.
 _STALE_AFTER_SECONDS = 1.0
 
@@ -50,10 +51,15 @@ class Pool:
                 del self._idle[place]
 
     def _keep(self, place: _Place, connection: Connection) -> None:
-        if connection.requests < _MOST_REQUESTS:
-            self._idle[place][connection] = time.monotonic()
-        else:
-            connection.close()
+        if connection.requests >= _MOST_REQUESTS:
+            return connection.close()
+        self._idle[place][connection] = time.monotonic()
+        if sum(map(len, self._idle.values())) > _MOST_IDLE:
+            fullest = max(self._idle.values(), key=len)
+            oldest = next(iter(fullest))
+            del fullest[oldest]
+            oldest.close()
+        return None
 
 
 def _upstream_proxy(host: str) -> ServerSpec | None:

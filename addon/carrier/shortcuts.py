@@ -1,4 +1,4 @@
-"""Three things that mitmproxy works out afresh for every message, which together cost more than translating one.
+"""Things that mitmproxy works out afresh for every message, which together cost more than translating one.
 
 Each replacement does what the original does; the tests hold them against each other.
 """
@@ -10,12 +10,18 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
-from mitmproxy import exceptions, hooks, http
+from mitmproxy import exceptions, hooks, http, log
 from mitmproxy.addonmanager import AddonManager, safecall
+from mitmproxy.master import Master
+
+_ADD_LOG = log.AddLogHook(log.LogEntry("", "info"))
 
 
-def install(manager: AddonManager) -> None:
-    manager.trigger_event = Dispatcher(manager).trigger_event  # type: ignore[method-assign]
+def install(master: Master) -> None:
+    dispatcher = Dispatcher(master.addons)
+    master.addons.trigger_event = dispatcher.trigger_event  # type: ignore[method-assign]
+    # Every log line wakes the event loop for a deprecated hook, whether or not any addon has it.
+    master._legacy_log_events.filters = [lambda record: bool(dispatcher.handlers(_ADD_LOG))]
     http.Headers.get = get_header  # type: ignore[method-assign, assignment]
     if __debug__:
         http.MessageData.__post_init__ = check_types  # type: ignore[method-assign]
@@ -29,15 +35,18 @@ class Dispatcher:
         self._addons: list[Any] = []
         self._handlers: dict[str, list[Callable[..., Any]]] = {}
 
-    async def trigger_event(self, event: hooks.Hook) -> None:
+    def handlers(self, event: hooks.Hook) -> list[Callable[..., Any]]:
         manager = self._manager
         if self._addons != (current := list(manager.lookup.values())):
             self._addons, self._handlers = current, {}
-        if event.name not in self._handlers:
-            found = [handler for addon in manager.chain for _, handler in manager._iter_hooks(addon, event)]
-            self._handlers[event.name] = found
+        known = self._handlers
+        if event.name not in known:
+            known[event.name] = [handler for addon in manager.chain for _, handler in manager._iter_hooks(addon, event)]
+        return known[event.name]
+
+    async def trigger_event(self, event: hooks.Hook) -> None:
         arguments = event.args()
-        for handler in self._handlers[event.name]:
+        for handler in self.handlers(event):
             try:
                 if (result := handler(*arguments)) is not None and inspect.isawaitable(result):
                     await result

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from crosswire.addon.provider.draft import Draft, dig, objects, with_value
+from crosswire.addon.provider.profile import Profile
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json, jsonio
 
 _TOOL_SCHEMA = {CHAT: "function.parameters", RESPONSES: "parameters", ANTHROPIC: "input_schema"}
@@ -33,30 +35,33 @@ _LOSS = "schema keywords that the provider refuses were moved into descriptions"
 
 def fit(draft: Draft) -> None:
     profile, path = draft.profile, _OUTPUT_SCHEMA[draft.protocol]
-    subset = _SUBSETS.get(profile.schema_subset)
-
-    def fit_node(node: Json) -> Json:
-        if not profile.unicode_patterns and _UNICODE_CLASS.search(str(node.get("pattern", ""))):
-            node = _described(node, ["pattern"])
-        return subset(node) if subset else node
-
-    def needs_walk(value: object) -> bool:
-        return bool(value and (subset or (not profile.unicode_patterns and _has_unicode_class(value))))
-
-    def fit_tool(tool: Json) -> Json:
-        if not needs_walk(tool):
-            return tool
-        if isinstance(tool.get("tools"), list):  # A namespace, or an input item that reveals tools.
-            return tool | {"tools": [fit_tool(inner) for inner in objects(tool["tools"])]}
-        schema = dig(tool, _TOOL_SCHEMA[draft.protocol])
-        return with_value(tool, _TOOL_SCHEMA[draft.protocol], _walk(schema, fit_node)) if schema else tool
-
-    if needs_walk(draft.body.get("tools")):
-        draft.edit_each("tools", fit_tool, _LOSS)
-    if needs_walk(schema := draft.get(path)):
-        draft.set(path, _walk(schema, fit_node), _LOSS)
+    if _needs_walk(draft.body.get("tools"), profile):
+        draft.edit_each("tools", lambda tool: _fit_tool(tool, _TOOL_SCHEMA[draft.protocol], profile), _LOSS)
+    if _needs_walk(schema := draft.get(path), profile):
+        draft.set(path, _walk(schema, partial(_fit_node, profile)), _LOSS)
     if profile.schema_subset == "anthropic" and draft.protocol == ANTHROPIC and draft.translated:
         _fit_strict(draft)
+
+
+def _fit_tool(tool: Json, path: str, profile: Profile) -> Json:
+    if not _needs_walk(tool, profile):
+        return tool
+    if isinstance(tool.get("tools"), list):  # A namespace, or an input item that reveals tools.
+        return tool | {"tools": [_fit_tool(inner, path, profile) for inner in objects(tool["tools"])]}
+    schema = dig(tool, path)
+    return with_value(tool, path, _walk(schema, partial(_fit_node, profile))) if schema else tool
+
+
+def _fit_node(profile: Profile, node: Json) -> Json:
+    if not profile.unicode_patterns and _UNICODE_CLASS.search(str(node.get("pattern", ""))):
+        node = _described(node, ["pattern"])
+    subset = _SUBSETS.get(profile.schema_subset)
+    return subset(node) if subset else node
+
+
+def _needs_walk(value: object, profile: Profile) -> bool:
+    has_subset = profile.schema_subset in _SUBSETS
+    return bool(value and (has_subset or (not profile.unicode_patterns and _has_unicode_class(value))))
 
 
 def _has_unicode_class(value: object) -> bool:

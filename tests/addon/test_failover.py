@@ -74,6 +74,11 @@ def test_a_broken_fallback_does_not_hide_a_first_choice_that_is_cooling(set_out)
     assert order(fail_next(set_out(), 401)) == ["main"]
 
 
+def test_a_request_that_a_fallback_refuses_still_reaches_a_first_choice_that_is_cooling(set_out):
+    fail_next(set_out(), 500)
+    assert order(fail_next(set_out(), 400)) == ["main"]
+
+
 def test_only_later_turns_follow_a_conversation_to_its_fallback(set_out, clock):
     succeed_next(fail_next(set_out(), 500), "resp_1")
     clock.now += 60

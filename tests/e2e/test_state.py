@@ -26,6 +26,8 @@ def proxy(start_proxy, provider, vendor_server):
     routes = routes_to(provider) | {"offline": False, "default_provider": {RESPONSES: "original"}}
     routes["providers"]["gemini"] = {"preset": "gemini", "base_url": f"{provider.url}/v1", "api_key": "gemini-key"}
     routes["routes"].append({"model": "gemini-*", "provider": "gemini"})
+    older = {"model": "older", "provider": RESPONSES, "dialect": "full", "custom_tools": False}
+    routes["routes"].append(older)
     return start_proxy(routes, **surrounded(vendor_server))
 
 
@@ -195,3 +197,13 @@ def test_two_proxies_share_their_state_through_redis(start_proxy, provider, redi
     provider.script = think_and_call
     standard_tool_loop([one, other, one], MODEL, stream=True)
     assert transcript.reasoning(MESSAGES, provider.requests[-1].body) == signed_steps(provider)
+
+
+def test_history_that_the_provider_holds_is_written_out_when_its_request_must_be_lowered(proxy, provider):
+    responses = sdk(proxy).responses
+    first = responses.create(model="older", input="One")
+    responses.create(
+        model="older", input="Two", previous_response_id=first.id, tools=[{"type": "custom", "name": "run"}]
+    )
+    assert "previous_response_id" not in provider.requests[1].body
+    assert texts(provider.requests[1]) == ["One", first.output_text, "Two"]

@@ -224,3 +224,10 @@ def test_the_library_raises_for_a_whole_error_and_streams_a_streamed_one(client,
     with pytest.raises(Failure, match="Nope"):
         translate_response(client, upstream, replies.error(upstream, "Nope"))
     assert b"Nope" in b"".join(translate_stream(client, upstream, [r.sse(replies.error(upstream, "Nope"))]))
+
+
+@pytest.mark.parametrize("provider", PROTOCOLS)
+@pytest.mark.parametrize("status", ["error", "ok"])
+def test_an_object_with_only_a_status_of_its_own_is_no_reply(provider, status):
+    with pytest.raises(Failure, match="quota exhausted"):
+        translate_response(CHAT, provider, {"status": status, "message": "quota exhausted"})

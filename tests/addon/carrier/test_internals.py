@@ -39,7 +39,6 @@ def digest(name):
     return hashlib.sha256(inspect.getsource(pkgutil.resolve_name(name)).encode()).hexdigest()[:12]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:ldap3")
 @pytest.mark.parametrize("name", REVIEWED)
 def test_what_the_carrier_builds_on_is_as_it_was_when_last_reviewed(name):
     assert digest(name) == REVIEWED[name], f"{name} has changed. {__doc__}"

@@ -23,6 +23,7 @@ DELTAS: dict[str, Kind] = {
     "response.reasoning.delta": "reasoning",
     "response.function_call_arguments.delta": "call",
 }
+_STATUSES = ("completed", "incomplete", "failed", "cancelled", "queued", "in_progress")
 ENDS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 STEPS = frozenset(
     (
@@ -47,7 +48,7 @@ class Reader(ReplyReader):
     def whole(self, payload: Json) -> None:
         if is_error(payload):
             raise read_error(payload)
-        if payload.get("output") is None and not isinstance(payload.get("status"), str):
+        if payload.get("output") is None and payload.get("status") not in _STATUSES:
             raise not_a_reply(payload, "a response")
         response = validate(wire.Reply, payload)
         self._finish(response)
