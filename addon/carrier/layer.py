@@ -28,6 +28,8 @@ from crosswire.addon.ports import Answer, Incoming
 from crosswire.addon.transcript import FLOW_KEY
 from crosswire.translation import Failure
 
+_LEFT = "The client went away."
+
 type _Steps = layer.CommandGenerator[None]
 
 
@@ -193,7 +195,14 @@ class GatewayStream(layers.HttpStream):
     def make_server_connection(self) -> layer.CommandGenerator[bool]:
         if self._verdict == "pass":
             return (yield from super().make_server_connection())
-        self._start(lambda outlet: self.parent.gateway.serve(self._incoming(), outlet))
+        server = self.parent.connections[self.context.client]
+        if isinstance(server, layers.Http2Server) and server.is_closed(self.stream_id):
+            # mitmproxy does not report a reset that came in the same read as the request's end.
+            self.flow.error, self.flow.live = flow.Error(_LEFT), False
+            yield layers.HttpErrorHook(self.flow)
+            yield from self._abort()
+        else:
+            self._start(lambda outlet: self.parent.gateway.serve(self._incoming(), outlet))
         return False
 
     def _refuse(self, answer: Answer) -> None:
@@ -223,7 +232,7 @@ class GatewayStream(layers.HttpStream):
                 if await work(outlet) is False:
                     steps = self._pass_on
         except asyncio.CancelledError:
-            self.flow.error = self.flow.error or flow.Error("The client went away.")
+            self.flow.error = self.flow.error or flow.Error(_LEFT)
         except Exception as error:
             self.flow.error = flow.Error(as_failure(error).message)
         self._task = None

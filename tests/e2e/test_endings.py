@@ -104,6 +104,14 @@ def test_a_client_that_leaves_cancels_a_connection_under_way(proxy, mute, connec
             received.read()  # Raises unless the proxy closes the connection.
 
 
+def test_a_request_that_is_reset_in_the_same_packet_never_reaches_the_provider(proxy, provider):
+    with Http2Client(proxy) as client:
+        client.leave(client.post(CHAT, question(CHAT, f"{MESSAGES}/left", stream=True), flush=False))
+        for _ in range(2):
+            assert client.outcome(CHAT, client.post(CHAT, question(CHAT, f"{MESSAGES}/kept", stream=True))).text
+    assert [request.body["model"] for request in provider.requests] == ["kept", "kept"]
+
+
 def test_resetting_one_http2_stream_spares_the_others(proxy, provider):
     gate = threading.Event()
     provider.script = lambda request: Raw([gate, *request.frames(Answer(SENTENCE))])

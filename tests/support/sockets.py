@@ -90,12 +90,13 @@ class Http2Client(Http1Client):
         self._http = h2.connection.H2Connection()
         self._http.initiate_connection()
 
-    def post(self, protocol, body):
+    def post(self, protocol, body, *, flush=True):
         stream = self._http.get_next_available_stream_id()
         head = {":method": "POST", ":scheme": "https", ":authority": self.HOST, ":path": PATHS[protocol]}
         self._http.send_headers(stream, list(head.items()))
         self._http.send_data(stream, json.dumps(body).encode(), end_stream=True)
-        self._flush()
+        if flush:
+            self._flush()
         return stream
 
     def read_until(self, condition):
