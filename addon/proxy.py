@@ -65,7 +65,7 @@ class Crosswire:
 
     def running(self) -> None:
         shortcuts.install(ctx.master)
-        gc.freeze()  # What is loaded by now lives for good, so the collector need not walk it.
+        _tune_memory()
         self._chores = asyncio.create_task(self._do_chores())
 
     def done(self) -> asyncio.Task[None] | None:
@@ -86,6 +86,7 @@ class Crosswire:
             self._gateway.services.config.access_keys and isinstance(client.proxy_mode, _HTTP_MODES)
         ):
             client.error = None
+            shortcuts.read_in_large_pieces(ctx.master.addons.get("proxyserver").connections[client.id])
         else:
             client.error = "Only this machine may connect."
             logger.warning("Refused %s: other machines need `access_keys` in the routes file.", client.peername[0])
@@ -160,3 +161,10 @@ def _set_log_levels(verbosity: str) -> None:
     quiet = verbosity in ("warn", "error") and not ctx.master.addons.get("eventstore")
     logging.getLogger("crosswire").setLevel(logging.WARNING if quiet else logging.NOTSET)
     logging.getLogger("mitmproxy.proxy.server").setLevel(logging.NOTSET if verbosity == "debug" else logging.WARNING)
+
+
+def _tune_memory() -> None:
+    gc.freeze()  # What is loaded by now lives for good, so the collector need not walk it.
+    gc.set_threshold(10_000, 4, 5)  # Nor a long request's thousands of objects, which are freed once it is answered.
+    # glibc keeps twice the largest block that it has freed. Less than a request needs means page faults on every one.
+    bytes(4 << 20)

@@ -1,8 +1,9 @@
 """Things that mitmproxy works out afresh for every message, which together cost more than translating one.
 
-Each replacement does what the original does; the tests hold them against each other.
+No replacement changes what an addon or a peer sees.
 """
 
+import asyncio
 import inspect
 from collections.abc import Callable
 from dataclasses import fields
@@ -10,10 +11,13 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
+from hyperframe.frame import DataFrame
 from mitmproxy import exceptions, hooks, http, log
 from mitmproxy.addonmanager import AddonManager, safecall
 from mitmproxy.master import Master
+from mitmproxy.proxy.server import ConnectionHandler
 
+_READ_BYTES = 1 << 19
 _ADD_LOG = log.AddLogHook(log.LogEntry("", "info"))
 
 
@@ -23,8 +27,22 @@ def install(master: Master) -> None:
     # Every log line wakes the event loop for a deprecated hook, whether or not any addon has it.
     master._legacy_log_events.filters = [lambda record: bool(dispatcher.handlers(_ADD_LOG))]
     http.Headers.get = get_header  # type: ignore[method-assign, assignment]
+    # h2 describes each frame for a trace log that is off, and that would put a request's whole body into hex.
+    DataFrame._body_repr = lambda frame: f"{len(frame.data)} bytes"  # type: ignore[method-assign, assignment]
     if __debug__:
         http.MessageData.__post_init__ = check_types  # type: ignore[method-assign]
+
+
+def read_in_large_pieces(handler: ConnectionHandler) -> None:
+    """mitmproxy walks its layers for each 64 KiB of a request, and the socket is paused and resumed as often."""
+    reader = handler.transports[handler.client].reader
+    if type(reader) is asyncio.StreamReader:
+        reader.__class__, reader._limit = _LargeReader, _READ_BYTES  # type: ignore[attr-defined]
+
+
+class _LargeReader(asyncio.StreamReader):
+    async def read(self, n: int = -1) -> bytes:
+        return await super().read(_READ_BYTES)
 
 
 class Dispatcher:

@@ -7,6 +7,7 @@ takes one call for each level of pages, not one for each turn.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import batched, chain
 from typing import Any, Literal, NamedTuple, TypedDict
@@ -22,7 +23,14 @@ _ECHOED = ("instructions", "tools", "text")
 
 def key_for(scope: str, kind: Literal["response", "item", "content", "kept"], name: str | bytes) -> str:
     data = name.encode(errors="surrogatepass") if isinstance(name, str) else name
-    return blake2b(f"{kind}:{len(scope)}:{scope}".encode() + data, digest_size=16).hexdigest()
+    digest = _begun(scope, kind).copy()
+    digest.update(data)
+    return digest.hexdigest()
+
+
+@lru_cache(maxsize=64)  # One request asks for hundreds of keys.
+def _begun(scope: str, kind: str) -> blake2b:
+    return blake2b(f"{kind}:{len(scope)}:{scope}".encode(), digest_size=16)
 
 
 class Record(TypedDict):

@@ -3,8 +3,8 @@
 Each step looks only backwards and within a turn, so what was sent for earlier turns never changes.
 """
 
-from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from crosswire.protocol import ANTHROPIC, Json, jsonio
@@ -18,21 +18,15 @@ GO_ON = "Continue."
 
 def repair(conversation: Conversation, job: Job) -> None:
     """Afterwards an assistant's turn is one turn, and one result for each of its calls leads the next."""
-    turns: list[Turn] = []
-    said: list[Part] = []
-    heard: list[Turn] = []
+    history = _History(job)
     for turn in conversation.turns:
-        turn.parts = [part for part in turn.parts if type(part) is not Text or has_words(part.text)]
         if turn.role == "assistant":
-            if heard:
-                turns += _round(said, heard, job)
-                said, heard = [], []
-            said += turn.parts
-        elif turn.role == "system" and not (turns or said or heard):
-            conversation.system += texts_only(turn.parts, "a system message")
-        elif turn.parts:
-            heard.append(turn)
-    turns += _round(said, heard, job)
+            history.say(turn.parts)
+        elif turn.role == "system" and history.is_empty:
+            conversation.system += _texts_only(turn.parts)
+        else:
+            history.hear(turn)
+    turns = history.end_round()
     conversation.system = [text for text in conversation.system if has_words(text.text)]
     if not turns and not conversation.system:
         raise refusal("input" if "messages" not in job.payload else "messages", "the conversation is empty")
@@ -42,7 +36,7 @@ def repair(conversation: Conversation, job: Job) -> None:
 
 
 def has_words(text: str) -> bool:
-    return bool(text) and not text.isspace()
+    return text != "" and not text.isspace()
 
 
 def joined(parts: Iterable[Part]) -> str:
@@ -53,13 +47,6 @@ def result_text(result: Result) -> str:
     """For the protocols that have no error flag."""
     text = joined(result.content)
     return f"Error: {text}" if result.is_error else text
-
-
-def texts_only(parts: Iterable[Part], holder: str) -> list[Text]:
-    for part in parts:
-        if type(part) is Media:
-            raise refusal(part.path, f"this provider takes no image or file in {holder}")
-    return [part for part in parts if type(part) is Text]
 
 
 def stand_in(kind: str, item: Json, path: str, job: Job) -> Text:
@@ -79,39 +66,94 @@ def _readable(value: Any) -> Any:
     return {key: _readable(item) for key, item in value.items() if item is not None and not key.startswith(skipped)}
 
 
-def _round(said: list[Part], heard: list[Turn], job: Job) -> list[Turn]:
-    """One assistant turn, and all that comes before the next."""
-    turns: list[Turn] = []
-    calls = [part for part in said if type(part) is Call]
-    if said := _in_order(said):
-        turns.append(Turn("assistant", said))
-    results = _Results(calls)
-    rest: list[Turn] = []
-    for turn in heard:
+class _History:
+    """Built in rounds: one assistant turn, and all that comes before the next."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._turns: list[Turn] = []
+        self._said: list[Part] = []
+        self._results: list[Result | None] = []  # One place for each call.
+        self._places: dict[str, int] = {}  # Where the next result with that id goes.
+        self._twins: dict[str, deque[int]] = {}  # Some providers give several calls one id.
+        self._heard: list[Turn] = []
+        self._is_answered = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._turns or self._said or self._is_answered)
+
+    def say(self, parts: list[Part]) -> None:
+        if self._is_answered:
+            self.end_round()
+        for part in parts:
+            if type(part) is Call:
+                place = len(self._results)
+                if self._places.setdefault(part.id, place) != place:
+                    self._twins.setdefault(part.id, deque()).append(place)
+                self._results.append(None)
+            elif type(part) is Media:
+                raise refusal(part.path, "this provider takes no image or file in an assistant's message")
+            elif type(part) is Text and not has_words(part.text):
+                continue
+            self._said.append(part)
+
+    def hear(self, turn: Turn) -> None:
         parts: list[Part] = []
         for part in turn.parts:
-            if type(part) is not Result:
+            if type(part) is Result:
+                self._is_answered = True
+                parts += self._take(part)
+            elif type(part) is not Text or has_words(part.text):
                 parts.append(part)
-            elif not results.take(part):
-                job.losses.add("history", "a tool result with no call before it is shown as text")
-                parts += [Text(f"[Result of tool call {part.call_id}]"), *part.content]
         if parts:
-            rest.append(_late_system(parts, job) if turn.role == "system" else Turn("user", parts))
-    if calls:
-        answers = results.in_order(job)
-        if rest and rest[0].role == "user":
-            answers += rest.pop(0).parts
-        turns.append(Turn("user", answers))
-    return turns + rest
+            self._is_answered = True
+            self._heard.append(_late_system(parts, self._job) if turn.role == "system" else Turn("user", parts))
+
+    def end_round(self) -> list[Turn]:
+        said, heard, turns = self._said, self._heard, self._turns
+        # Reasoning must lead to something: alone it is dropped, and at the end it moves to the front.
+        end = len(said)
+        while end and type(said[end - 1]) is Reasoning:
+            end -= 1
+        if end:
+            turns.append(Turn("assistant", said if end == len(said) else said[end:] + said[:end]))
+        if self._results:
+            answers: list[Part] = [result or self._missing() for result in self._results]
+            if heard and heard[0].role == "user":
+                answers += heard.pop(0).parts
+            turns.append(Turn("user", answers))
+        turns += heard
+        self._said, self._results, self._places, self._twins, self._heard = [], [], {}, {}, []
+        self._is_answered = False
+        return turns
+
+    def _take(self, result: Result) -> Sequence[Part]:
+        """Gives what must be shown as text instead."""
+        result.content = [part for part in result.content if type(part) is not Text or has_words(part.text)]
+        place = self._places.get(result.call_id)
+        if place is None:
+            self._job.losses.add("history", "a tool result with no call before it is shown as text")
+            return [Text(f"[Result of tool call {result.call_id}]"), *result.content]
+        if twins := self._twins.get(result.call_id):
+            self._places[result.call_id] = twins.popleft()
+        if earlier := self._results[place]:
+            earlier.content += result.content
+            earlier.is_error |= result.is_error
+        else:
+            self._results[place] = result
+        return ()
+
+    def _missing(self) -> Result:
+        self._job.losses.add("history", "a tool call with no result was given an error result")
+        return Result("", [Text(NO_RESULT)], is_error=True)
 
 
-def _in_order(said: list[Part]) -> list[Part]:
-    """Reasoning must lead to something: alone it is dropped, and at the end it moves to the front."""
-    end = len(said)
-    while end and type(said[end - 1]) is Reasoning:
-        end -= 1
-    texts_only(said, "an assistant's message")
-    return said[end:] + said[:end] if end else []
+def _texts_only(parts: list[Part]) -> list[Text]:
+    for part in parts:
+        if type(part) is Media:
+            raise refusal(part.path, "this provider takes no image or file in a system message")
+    return [part for part in parts if type(part) is Text]
 
 
 def _late_system(parts: list[Part], job: Job) -> Turn:
@@ -122,31 +164,3 @@ def _late_system(parts: list[Part], job: Job) -> Turn:
         if type(part) is Text:
             part.text = f"<system-message>\n{part.text}\n</system-message>"
     return Turn("user", parts)
-
-
-class _Results:
-    """Pairs results with one turn's calls. Some providers give several calls one id."""
-
-    def __init__(self, calls: list[Call]) -> None:
-        self._results: list[Result | None] = [None] * len(calls)
-        self._places: defaultdict[str, deque[int]] = defaultdict(deque)
-        for place, call in enumerate(calls):
-            self._places[call.id].append(place)
-
-    def take(self, result: Result) -> bool:
-        result.content = [part for part in result.content if type(part) is not Text or has_words(part.text)]
-        places = self._places.get(result.call_id)
-        if not places:
-            return False
-        place = places.popleft() if len(places) > 1 else places[0]
-        if earlier := self._results[place]:
-            earlier.content += result.content
-            earlier.is_error |= result.is_error
-        else:
-            self._results[place] = result
-        return True
-
-    def in_order(self, job: Job) -> list[Part]:
-        if not all(self._results):
-            job.losses.add("history", "a tool call with no result was given an error result")
-        return [result or Result("", [Text(NO_RESULT)], is_error=True) for result in self._results]

@@ -85,7 +85,7 @@ def fit_to_provider(turns: list[Turn], job: Job) -> None:
                 part.call_id = next(answers)
             elif type(part) is Call:
                 job.call_ids.add(part.id)
-                minted = _MINTED.fullmatch(part.id)
+                minted = part.id.startswith(MARK) and _MINTED.fullmatch(part.id)
                 if minted and minted[1] == issuer:
                     native = re.sub(r"-(..)", lambda match: chr(int(match[1], 16)), minted[2])
                     # A provider that repeats its ids from turn to turn expects to see them so. Anthropic never does.

@@ -42,7 +42,8 @@ def from_file(content: str | None, name: str | None, path: str) -> Media:
 
 def fit_to_provider(turns: list[Turn], job: Job) -> None:
     for turn in turns:
-        _fit(turn.parts, job)
+        if turn.role != "assistant":
+            _fit(turn.parts, job)
 
 
 def _fit(parts: list[Part] | list[Text | Media], job: Job) -> None:

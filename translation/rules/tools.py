@@ -49,7 +49,7 @@ def offer(conversation: Conversation, job: Job) -> None:
     for turn in conversation.turns:
         for part in turn.parts:
             if type(part) is Call:
-                part.name = names[_key(part.namespace, part.name)]
+                part.name = names[_key(part.namespace, part.name) if part.namespace else (None, part.name)]
     if chosen:
         if (key := _key(chosen.namespace, chosen.name)) not in declared:
             raise refusal("tool_choice", "it names a tool that is not declared, or that this provider cannot run")

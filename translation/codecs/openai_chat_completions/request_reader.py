@@ -77,7 +77,7 @@ def _turn(message: wire.Message, path: str, job: Job) -> Turn:
 def _assistant(message: wire.Message, content: list[Text | Media], path: str, job: Job) -> list[Part]:
     if (message.get("audio") or {}).get("id"):
         raise refusal(f"{path}.audio", media.HELD_ELSEWHERE)
-    parts: list[Part] = [*content, Text(message.get("refusal") or "")]
+    parts: list[Part] = [*content, Text(refused)] if (refused := message.get("refusal")) else list(content)
     recalled = False
     for place, made in enumerate(message.get("tool_calls") or ()):
         custom, function = made.get("custom") or {}, made.get("function") or {}
