@@ -28,7 +28,7 @@ def install(master: Master) -> None:
     master._legacy_log_events.filters = [lambda record: bool(dispatcher.handlers(_ADD_LOG))]
     http.Headers.get = get_header  # type: ignore[method-assign, assignment]
     # h2 describes each frame for a trace log that is off, and that would put a request's whole body into hex.
-    DataFrame._body_repr = lambda frame: f"{len(frame.data)} bytes"  # type: ignore[method-assign, assignment]
+    DataFrame._body_repr = lambda frame: f"{frame.body_len} bytes"  # type: ignore[method-assign, assignment]
     if __debug__:
         http.MessageData.__post_init__ = check_types  # type: ignore[method-assign]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from crosswire.protocol import Json
-from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Text, Tool, WebSearch
+from crosswire.translation.conversation import Call, Conversation, Media, Part, Result, Text, Tool, WebSearch
 from crosswire.translation.failure import refusal
 from crosswire.translation.job import Job
 from crosswire.translation.rules import caching, media
@@ -39,12 +39,7 @@ def _blocks(parts: Sequence[Part], job: Job) -> list[Json]:
             block = {"type": "text", "text": part.text}
         elif isinstance(part, Call):
             block = {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
-        elif isinstance(part, Reasoning):
-            blocks += [block for block in part.state.get("blocks", ()) if is_replayable(block, job)]
-            continue
-        elif isinstance(part, Media):
-            block = _attachment(part)
-        else:
+        elif isinstance(part, Result):
             block = {"type": "tool_result", "tool_use_id": part.call_id}
             if len(part.content) == 1 and isinstance(part.content[0], Text):
                 block["content"] = part.content[0].text
@@ -52,6 +47,11 @@ def _blocks(parts: Sequence[Part], job: Job) -> list[Json]:
                 block["content"] = [_unmarked(inner) for inner in _blocks(part.content, job)]
             if part.is_error:
                 block["is_error"] = True
+        elif isinstance(part, Media):
+            block = _attachment(part)
+        else:
+            blocks += [block for block in part.state.get("blocks", ()) if is_replayable(block, job)]
+            continue
         if part.cache:
             block["cache_control"] = part.cache
         blocks.append(block)

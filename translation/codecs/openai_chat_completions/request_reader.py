@@ -1,12 +1,26 @@
 """A Chat Completions request, read into a conversation."""
 
+from collections.abc import Iterable
+
 from crosswire.protocol import Json
 from crosswire.protocol import openai_chat_completions as wire
-from crosswire.translation.conversation import Conversation, Media, Part, Reasoning, Result, Text, Tool, Turn, WebSearch
+from crosswire.translation.conversation import (
+    Call,
+    Conversation,
+    Media,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    Tool,
+    Turn,
+    WebSearch,
+)
 from crosswire.translation.failure import refusal
 from crosswire.translation.job import Job
 from crosswire.translation.rules import freeform, kept, media, reasoning, tools
 
+_PLAIN_FIELDS = frozenset(("role", "content", "tool_calls"))
 _LEGACY = "the deprecated `functions` form cannot be translated; use `tools`"
 
 
@@ -18,9 +32,7 @@ def read(request: wire.Request, job: Job) -> Conversation:
     if request.pop("functions", None):
         raise refusal("functions", _LEGACY)
     conversation = Conversation(parallel_calls=request.get("parallel_tool_calls"))
-    conversation.turns = [
-        _turn(message, f"messages[{place}]", job) for place, message in enumerate(request["messages"])
-    ]
+    conversation.turns = [_turn(message, place, job) for place, message in enumerate(request["messages"])]
     for place, tool in enumerate(request.get("tools") or ()):
         if tool["type"] == "other":
             conversation.lost_tools[f"tools[{place}]"] = tool["tag"]
@@ -60,40 +72,47 @@ def _tool(tool: wire.FunctionTool | wire.CustomTool) -> Tool:
     return declared
 
 
-def _turn(message: wire.Message, path: str, job: Job) -> Turn:
-    role, content = message["role"], _content(message.get("content"), path, job)
+def _turn(message: wire.Message, place: int, job: Job) -> Turn:
+    role, given = message["role"], message.get("content")
+    content: list[Text | Media] = [Text(given)] if isinstance(given, str) else _parts(given or (), place, job)
     if role == "tool":
         cache = content[-1].cache if content else None
-        return Turn("user", [Result(message.get("tool_call_id") or "", content, cache=cache)])
-    if role == "function" or (message.get("function_call") or {}).get("name"):
-        raise refusal(path, _LEGACY)
-    if message.get("name"):
-        job.losses.add(f"{path}.name", "this provider has no names for participants")
-    if role == "assistant":
-        return Turn("assistant", _assistant(message, content, path, job))
-    return Turn("user" if role == "user" else "system", list(content))
-
-
-def _assistant(message: wire.Message, content: list[Text | Media], path: str, job: Job) -> list[Part]:
-    if (message.get("audio") or {}).get("id"):
-        raise refusal(f"{path}.audio", media.HELD_ELSEWHERE)
-    parts: list[Part] = [*content, Text(refused)] if (refused := message.get("refusal")) else list(content)
+        return Turn("user", [Result(message.get("tool_call_id") or "", content, False, cache)])
+    parts: list[Part] = [*content]
+    is_plain = role != "function" and message.keys() <= _PLAIN_FIELDS
+    if not is_plain:
+        parts += _seldom_used(message, f"messages[{place}]", job)
+    if role != "assistant":
+        return Turn("user" if role == "user" else "system", parts)
     recalled = False
-    for place, made in enumerate(message.get("tool_calls") or ()):
-        custom, function = made.get("custom") or {}, made.get("function") or {}
-        if name := custom.get("name"):
-            call = freeform.call(made.get("id"), name, custom.get("input"))
-        elif name := function.get("name"):
-            call = tools.read_call(made.get("id"), name, function.get("arguments"), f"{path}.tool_calls[{place}]", job)
-        else:
-            raise refusal(f"{path}.tool_calls[{place}]", "the call has no name")
-        if call.id in job.context.recalled and (states := list(kept.recall(call.id, name, call.arguments, job))):
-            at, recalled = len(parts) if place else 0, True
+    for number, made in enumerate(message.get("tool_calls") or ()):
+        call = _call(made, f"messages[{place}].tool_calls[{number}]", job)
+        if call.id in job.context.recalled and (states := list(kept.recall(call.id, call.name, call.arguments, job))):
+            at, recalled = len(parts) if number else 0, True
             parts[at:at] = states
         parts.append(call)
-    if not recalled and (own := _own_reasoning(message)):
-        parts[:0] = [own] if reasoning.replayable(None, own.state, path, job) else []
-    return parts
+        is_plain = is_plain and "extra_content" not in made
+    if not (recalled or is_plain) and (own := _own_reasoning(message)):
+        parts[:0] = [own] if reasoning.replayable(None, own.state, f"messages[{place}]", job) else []
+    return Turn("assistant", parts)
+
+
+def _seldom_used(message: wire.Message, path: str, job: Job) -> list[Part]:
+    if message["role"] == "function" or (message.get("function_call") or {}).get("name"):
+        raise refusal(path, _LEGACY)
+    if (message.get("audio") or {}).get("id"):
+        raise refusal(f"{path}.audio", media.HELD_ELSEWHERE)
+    if message.get("name"):
+        job.losses.add(f"{path}.name", "this provider has no names for participants")
+    return [Text(message.get("refusal") or "")]
+
+
+def _call(made: wire.ToolCall, path: str, job: Job) -> Call:
+    if (function := made.get("function")) and (name := function.get("name")):
+        return tools.read_call(made.get("id"), name, function.get("arguments"), path, job)
+    if (custom := made.get("custom")) and (name := custom.get("name")):
+        return freeform.call(made.get("id"), name, custom.get("input"))
+    raise refusal(path, "the call has no name")
 
 
 def _own_reasoning(message: wire.Message) -> Reasoning | None:
@@ -109,12 +128,10 @@ def _own_reasoning(message: wire.Message) -> Reasoning | None:
     return Reasoning(text, state) if state else None
 
 
-def _content(content: str | list[wire.Part] | None, message_path: str, job: Job) -> list[Text | Media]:
-    if not isinstance(content, list):
-        return [Text(content)] if content else []
+def _parts(content: Iterable[wire.Part], message: int, job: Job) -> list[Text | Media]:
     parts: list[Text | Media] = []
     for place, part in enumerate(content):
-        path = f"{message_path}.content[{place}]"
+        path = f"messages[{message}].content[{place}]"
         if part["type"] == "text":
             parts.append(Text(part["text"], part.get("cache_control")))
         elif part["type"] == "refusal":
