@@ -19,7 +19,9 @@ _NEEDS_STATUS = ("message", "function_call", "function_call_output", "custom_too
 
 def refers_to_state(payload: Json) -> bool:
     items = payload.get("input")
-    return _previous_id(payload) is not None or (isinstance(items, list) and any(map(_is_reference, items)))
+    return _previous_id(payload) is not None or (
+        isinstance(items, list) and any(_is_reference(item) for item in items if type(item) is dict and "id" in item)
+    )
 
 
 class State:

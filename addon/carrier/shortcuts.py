@@ -5,6 +5,7 @@ No replacement changes what an addon or a peer sees.
 
 import asyncio
 import inspect
+import weakref
 from collections.abc import Callable
 from dataclasses import fields
 from functools import cache
@@ -15,9 +16,11 @@ from hyperframe.frame import DataFrame
 from mitmproxy import exceptions, hooks, http, log
 from mitmproxy.addonmanager import AddonManager, safecall
 from mitmproxy.master import Master
+from mitmproxy.proxy.events import DataReceived
 from mitmproxy.proxy.server import ConnectionHandler
 
 _READ_BYTES = 1 << 19
+_MOST_HELD_BYTES = 1 << 13
 _ADD_LOG = log.AddLogHook(log.LogEntry("", "info"))
 
 
@@ -37,12 +40,20 @@ def read_in_large_pieces(handler: ConnectionHandler) -> None:
     """mitmproxy walks its layers for each 64 KiB of a request, and the socket is paused and resumed as often."""
     reader = handler.transports[handler.client].reader
     if type(reader) is asyncio.StreamReader:
-        reader.__class__, reader._limit = _LargeReader, _READ_BYTES  # type: ignore[attr-defined]
+        reader.__class__ = _LargeReader
+        vars(reader).update(_limit=_READ_BYTES, handler=weakref.proxy(handler))
 
 
 class _LargeReader(asyncio.StreamReader):
+    handler: ConnectionHandler
+
     async def read(self, n: int = -1) -> bytes:
-        return await super().read(_READ_BYTES)
+        """Large pieces are handed over from here: the caller holds its last piece for as long as the client is idle."""
+        while len(data := await super().read(_READ_BYTES)) > _MOST_HELD_BYTES:
+            await self.handler.server_event(DataReceived(self.handler.client, data))
+            del data
+            await self.handler.drain_writers()
+        return data
 
 
 class Dispatcher:

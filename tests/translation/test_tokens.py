@@ -117,3 +117,8 @@ def test_a_blob_counts_for_the_reasoning_in_it_not_for_its_ciphertext():
 def test_an_image_costs_the_same_however_many_bytes_it_has(protocol):
     small, large = (ask(protocol, ("user", File("image/png", NOISE * times))) for times in (1, 200))
     assert estimate_request(small) == estimate_request(large) < 3000
+
+
+@pytest.mark.parametrize("length", [10, 90, 100, 4_100, 50_000])
+def test_the_estimate_of_a_text_grows_exactly_with_its_length(length):
+    assert estimate_text("A" * length) == length * 13 // 10

@@ -5,6 +5,7 @@ The constants are fitted to recorded traffic; docs/translation.md has the method
 
 from string import ascii_lowercase, ascii_uppercase, digits
 from typing import Any
+from zlib import adler32
 
 _PER_REQUEST = 80  # A chat template's own text.
 _PER_TOOL_LIST = 650  # Anthropic and most chat templates add a prompt about tools.
@@ -35,7 +36,11 @@ def estimate_request(payload: Any) -> int:
 
 
 def estimate_text(text: str) -> int:
-    return -(-sum(text.encode().translate(_TENTHS)) // 10)
+    weights = text.encode().translate(_TENTHS)
+    if len(weights) < 100:
+        return -(-sum(weights) // 10)
+    # The low half of Adler-32 is the bytes' sum, many times quicker than `sum`. In these pieces it cannot wrap.
+    return -(-sum(adler32(weights[at : at + 4096], 0) & 0xFFFF for at in range(0, len(weights), 4096)) // 10)
 
 
 def _estimate(value: Any) -> int:

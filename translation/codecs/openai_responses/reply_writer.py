@@ -158,7 +158,7 @@ class Writer(StreamWriter):
     def __init__(self, reply: Reply, progress: Progress) -> None:
         super().__init__(reply, progress)
         self._at: Json = {}  # The fields that place an event in the open block.
-        self._delta_frame = b""
+        self._delta_frame = self._echo = b""
 
     def open(self, block: Block) -> None:
         self._begin()
@@ -235,7 +235,11 @@ class Writer(StreamWriter):
         return "content_part" if block.kind in ("text", "refusal") else None
 
     def _send_response(self, name: str, response: Json) -> None:
-        self._send(name, {"response": response | {"id": self.progress.id}})
+        """What a response repeats of its request may be most of it, and is serialised only once."""
+        self._echo = self._echo or jsonio.dumps({field: response[field] for field in _ECHOED})[1:]
+        own = {field: value for field, value in response.items() if field not in _ECHOED}
+        self._send(name, {"response": own | {"id": self.progress.id}})
+        self.frames[-1:] = self.frames[-1].removesuffix(b"}}\n\n"), b",", self._echo, b"}\n\n"
 
     def _send(self, name: str, fields: Json) -> None:
         event = {"type": f"response.{name}", "sequence_number": self.progress.sequence, **fields}

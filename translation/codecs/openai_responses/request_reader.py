@@ -111,16 +111,16 @@ class _Reader:
 
     def turn(self, item: wire.Item, path: str) -> Turn | None:
         if item["type"] == "message" or item["type"] is None:
-            parts: list[Part] = list(self._content(item["content"], f"{path}.content", item.get("phase")))
+            parts: list[Part] = list(self._content(item["content"], path, "content", item.get("phase")))
             return Turn("system" if item["role"] == "developer" else item["role"], parts)
         if item["type"] == "function_call_output" or item["type"] == "custom_tool_call_output":
-            return Turn("user", [Result(item["call_id"], self._content(item["output"], f"{path}.output"))])
+            return Turn("user", [Result(item["call_id"], self._content(item["output"], path, "output"))])
         if item["type"] == "function_call" or item["type"] == "custom_tool_call" or item["type"] == "tool_search_call":
             return Turn("assistant", [self._call(item, path)])
         if item["type"] == "reasoning":
             return self._reasoning(item, path)
         if item["type"] == "agent_message":
-            return Turn("user", list(self._content(item["content"], f"{path}.content")))
+            return Turn("user", list(self._content(item["content"], path, "content")))
         if item["type"] == "additional_tools" or item["type"] == "tool_search_output":
             return self._found_tools(item, path)
         if item["type"] == "compaction":
@@ -187,17 +187,22 @@ class _Reader:
             [history.stand_in(kind, item["raw"], path, self.job)],
         )
 
-    def _content(self, content: wire.Parts | None, list_path: str, phase: str | None = None) -> list[Text | Media]:
+    def _content(
+        self, content: wire.Parts | None, item: str, field: str, phase: str | None = None
+    ) -> list[Text | Media]:
         if not isinstance(content, list):
-            return [Text(content or "", phase=phase)]
+            return [Text(content or "", None, phase)]
         parts: list[Text | Media] = []
         for place, part in enumerate(content):
-            path = f"{list_path}[{place}]"
             if part["type"] == "input_text" or part["type"] == "output_text" or part["type"] == "text":
-                parts.append(Text(part["text"], phase=phase))
+                parts.append(Text(part["text"], None, phase))
                 if part.get("annotations"):
-                    self.job.losses.add(f"{path}.annotations", "citations in the history are not carried")
-            elif part["type"] == "refusal":
+                    self.job.losses.add(
+                        f"{item}.{field}[{place}].annotations", "citations in the history are not carried"
+                    )
+                continue
+            path = f"{item}.{field}[{place}]"
+            if part["type"] == "refusal":
                 parts.append(Text(part["refusal"]))
             elif part["type"] == "input_image":
                 if not (url := part.get("image_url")):
