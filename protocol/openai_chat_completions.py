@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Required, TypedDict
 from pydantic import Field
 
 from crosswire.protocol import Json
+from crosswire.protocol.openai_shared import Hints, TokenDetails, UrlCitation
 from crosswire.protocol.validation import ByType, Other
 
 
@@ -171,7 +172,7 @@ class WebSearchOptions(TypedDict, total=False):
     user_location: UserLocation | None
 
 
-class Request(TypedDict, total=False):
+class Request(Hints, total=False):
     model: Required[str]
     messages: Required[list[Message]]
     tools: list[Annotated[FunctionTool | CustomTool | Other, ByType("function")]] | None
@@ -188,23 +189,9 @@ class Request(TypedDict, total=False):
     reasoning_effort: str | None
     response_format: ResponseFormat | None
     verbosity: str | None
-    user: str | None
-    safety_identifier: str | None
-    metadata: Json | None
-    moderation: Json | None
-    service_tier: str | None
-    prompt_cache_key: str | None
-    prompt_cache_retention: str | None
-    prompt_cache_options: Json | None
     n: int | None
     modalities: list[str] | None
     functions: list[Json] | None
-
-
-class TokenDetails(TypedDict, total=False):
-    cached_tokens: int | None
-    cache_write_tokens: int | None
-    reasoning_tokens: int | None
 
 
 class Usage(TypedDict, total=False):
@@ -222,13 +209,6 @@ class Usage(TypedDict, total=False):
 
 class Metered(TypedDict, total=False):
     usage: Usage | None
-
-
-class UrlCitation(TypedDict, total=False):
-    url: str | None
-    title: str | None
-    start_index: int | None
-    end_index: int | None
 
 
 class Annotation(TypedDict, total=False):

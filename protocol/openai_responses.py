@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Required, TypedDict
 from pydantic import Field
 
 from crosswire.protocol import Json
+from crosswire.protocol.openai_shared import Hints, TokenDetails, UrlCitation
 from crosswire.protocol.validation import ByType, Other
 
 
@@ -199,7 +200,7 @@ class ToolChoice(NamedChoice, total=False):
     tools: list[NamedChoice]
 
 
-class Request(TypedDict, total=False):
+class Request(Hints, total=False):
     model: Required[str]
     input: str | list[Annotated[Item, ByType("message")]] | None
     instructions: str | None
@@ -214,30 +215,15 @@ class Request(TypedDict, total=False):
     top_p: float | None
     reasoning: ReasoningConfig | None
     text: TextConfig | None
-    user: str | None
-    safety_identifier: str | None
-    metadata: Json | None
-    moderation: Json | None
-    service_tier: str | None
-    prompt_cache_key: str | None
-    prompt_cache_retention: str | None
-    prompt_cache_options: Json | None
     previous_response_id: str | None
     conversation: str | Json | None
     prompt: Json | None
 
 
-class Annotation(TypedDict, total=False):
-    url: str | None
-    title: str | None
-    start_index: int | None
-    end_index: int | None
-
-
 class OutputPart(TypedDict, total=False):
     text: str | None
     refusal: str | None
-    annotations: list[Annotation] | None
+    annotations: list[UrlCitation] | None
 
 
 class OutputMessage(Bookkeeping, total=False):
@@ -249,7 +235,7 @@ class SearchAction(TypedDict, total=False):
     query: str | None
     queries: list[str] | None
     url: str | None
-    sources: list[Annotation] | None
+    sources: list[UrlCitation] | None
 
 
 class WebSearchCall(Bookkeeping, total=False):
@@ -258,12 +244,6 @@ class WebSearchCall(Bookkeeping, total=False):
 
 
 OutputItem = OutputMessage | ToolCall | Reasoning | WebSearchCall | Other
-
-
-class TokenDetails(TypedDict, total=False):
-    cached_tokens: int | None
-    cache_write_tokens: int | None
-    reasoning_tokens: int | None
 
 
 class Usage(TypedDict, total=False):

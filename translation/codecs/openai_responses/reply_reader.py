@@ -8,6 +8,7 @@ from collections.abc import Hashable
 
 from crosswire.protocol import Json, WireError, jsonio
 from crosswire.protocol import openai_responses as wire
+from crosswire.protocol.openai_shared import UrlCitation
 from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.codec import ReplyReader
@@ -192,7 +193,7 @@ def _id_of(item: wire.OutputItem) -> str | None:
     return str(item["raw"].get("id")) if item["type"] == "other" else item.get("id")
 
 
-def _citation(cited: wire.Annotation, offset: int) -> Citation:
+def _citation(cited: UrlCitation, offset: int) -> Citation:
     url = cited.get("url") or ""
     start, end = cited.get("start_index") or 0, cited.get("end_index") or 0
     return Citation(url, cited.get("title") or url, offset + start, offset + end)

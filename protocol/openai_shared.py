@@ -1,0 +1,29 @@
+"""What OpenAI's two protocols spell alike."""
+
+from typing import TypedDict
+
+from crosswire.protocol import Json
+
+
+class Hints(TypedDict, total=False):
+    user: str | None
+    safety_identifier: str | None
+    metadata: Json | None
+    moderation: Json | None
+    service_tier: str | None
+    prompt_cache_key: str | None
+    prompt_cache_retention: str | None
+    prompt_cache_options: Json | None
+
+
+class TokenDetails(TypedDict, total=False):
+    cached_tokens: int | None
+    cache_write_tokens: int | None
+    reasoning_tokens: int | None
+
+
+class UrlCitation(TypedDict, total=False):
+    url: str | None
+    title: str | None
+    start_index: int | None
+    end_index: int | None
