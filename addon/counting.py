@@ -37,8 +37,7 @@ async def count(services: Services, request: Incoming, call: ingress.Call, trans
         payload = await services.state.expand(access.scope(request, config), payload, destination.state_holder)
     exchange = Exchange(protocol, provider.protocol, payload, new_context(profile.target))
     transcript.losses, counted = exchange.losses, None
-    may_count = provider.protocol in _COUNTED and profile.counts_tokens is not False and destination.kind != "demo"
-    if may_count and not provider.missing_variable:
+    if profile.counts_tokens is not False and _may_ask(services, destination):
         whole = jsonio.loads(prepare(exchange.request, destination, profile, exchange.losses))
         # Translation and profiles add limits and other controls, which a counter refuses.
         taken = _COUNTED[provider.protocol].union(payload if is_native else ())
@@ -50,14 +49,19 @@ async def count(services: Services, request: Incoming, call: ingress.Call, trans
     return {"input_tokens": counted} | ({"object": "response.input_tokens"} if protocol == RESPONSES else {})
 
 
+def _may_ask(services: Services, destination: Destination) -> bool:
+    provider = destination.provider
+    if provider.protocol not in _COUNTED or destination.kind == "demo" or provider.missing_variable:
+        return False
+    # By model, since a 404 may as well mean that only the model is unknown.
+    return (transport.endpoint(provider, "count"), destination.model) not in services.without_counter
+
+
 async def _ask(
     services: Services, request: Incoming, destination: Destination, body: bytes, transcript: Transcript
 ) -> int | None:
     provider, key = destination.provider, next(iter(destination.provider.api_keys), None)
     endpoint = transport.endpoint(provider, "count")
-    # By model, since a 404 may as well mean that only the model is unknown.
-    if (endpoint, destination.model) in services.without_counter:
-        return None
     transcript.legs.append(leg := Leg(provider.name, provider.base_url, provider.protocol, destination.model, body))
     counter, counted = _Counter(leg), None
     headers = transport.request_headers(destination, key, transcript.protocol, request.headers)
