@@ -19,7 +19,7 @@ from tests.support.proxy import PROVIDER_KEY, routes_to, wait_until
 
 # Says its proxy's port, then names each signal with whether the proxy still answers, until its input ends.
 LISTENER = """
-import http.client, os, signal, sys
+import http.client, os, select, signal, sys
 port = os.environ["HTTPS_PROXY"].rpartition(":")[2]
 def report(number, frame):
     proxy = http.client.HTTPConnection("127.0.0.1", int(port))
@@ -28,6 +28,8 @@ def report(number, frame):
 for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
     signal.signal(number, report)
 os.write(1, f"{port}\\n".encode())
+while not select.select([0], [], [], 0.05)[0]:  # A blocking read would miss a signal that came just before it.
+    pass
 sys.stdin.read()
 """
 
