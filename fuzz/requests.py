@@ -11,10 +11,9 @@ from functools import cache
 import atheris
 
 with atheris.instrument_imports(include=["crosswire"]):
-    from crosswire.addon.config import Provider
+    from crosswire.addon.provider.destination import Destination, Provider
     from crosswire.addon.provider.prepare import prepare
     from crosswire.addon.provider.profile import PRESETS, build_profile
-    from crosswire.addon.routing import Destination
     from crosswire.protocol import WireError, jsonio
     from crosswire.translation import Context, Exchange, Failure
 

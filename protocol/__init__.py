@@ -3,6 +3,7 @@
 from typing import Any, Final, Literal
 
 type Json = dict[str, Any]
+type Header = tuple[bytes, bytes]
 Protocol = Literal["openai_responses", "openai_chat_completions", "anthropic_messages"]
 
 RESPONSES: Final = "openai_responses"

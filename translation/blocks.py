@@ -14,7 +14,7 @@ from crosswire.protocol import ANTHROPIC, Json, WireError, jsonio
 from crosswire.translation import envelope
 from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Block, Citation, Ending, Kind, Reply, StreamWriter, Usage
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import freeform, ids, tokens
 from crosswire.translation.rules.stops import StopFinder
 
@@ -24,9 +24,9 @@ _ESCAPE = re.compile(r"\\.", re.DOTALL)
 
 
 class Blocks:
-    def __init__(self, reply: Reply, writer: StreamWriter, job: Job, *, watching: bool = False) -> None:
+    def __init__(self, reply: Reply, writer: StreamWriter, exchange: ExchangeState, *, watching: bool = False) -> None:
         """When `watching`, the client gets the provider's own bytes: nothing is renamed, and no call is judged."""
-        self.reply, self.job, self.watching = reply, job, watching
+        self.reply, self.exchange, self.watching = reply, exchange, watching
         self._writer = writer
         self._queue: deque[Block] = deque()
         self._flowing: Block | None = None  # The head, while its deltas can go straight to the writer.
@@ -34,7 +34,7 @@ class Blocks:
         self._ended: set[Block] = set()
         self._late_reasoning: list[Block] = []
         self._unwrapper: freeform.Unwrapper | None = None
-        self._stops = StopFinder(job.stops) if job.stops else None
+        self._stops = StopFinder(exchange.stops) if exchange.stops else None
         self._text_key: Hashable = None
         self._last_text: Block | None = None
         self._braces: defaultdict[Block, _Braces] = defaultdict(_Braces)
@@ -66,7 +66,7 @@ class Blocks:
         ongoing = last is not None and last.kind == "reasoning" and last.key == key
         block = last if last and ongoing else Block("reasoning", key)
         block.state, block.key = state, None
-        if self.job.client == self.job.provider and native is not None:
+        if self.exchange.client == self.exchange.provider and native is not None:
             block.opaque = native
         if not ongoing and state:
             if last and last.kind == "text":
@@ -84,7 +84,7 @@ class Blocks:
         if block.index < 0:
             block.call_id = block.call_id or call_id
             if name and not block.tool.name:
-                block.tool = tool or self.job.tools.get(name) or Tool(name)
+                block.tool = tool or self.exchange.tools.get(name) or Tool(name)
             self._show_head()
         self._writer.call(block)
 
@@ -118,7 +118,7 @@ class Blocks:
         if self._last_text and not self._last_text.closed:
             self._last_text.citations.append(citation)
         else:
-            self.job.losses.add("reply", "a citation came with no text to attach it to")
+            self.exchange.losses.add("reply", "a citation came with no text to attach it to")
 
     def search(self, query: str, pages: list[Citation], *, failed: bool) -> None:
         self._release_held_text()
@@ -143,13 +143,13 @@ class Blocks:
         if not (reply.usage.input or reply.usage.output or self.watching):
             # Clients compact by these counts, so a guess serves them better than zero.
             written = sum(tokens.estimate_text(block.text) for block in reply.blocks)
-            reply.usage = Usage(tokens.estimate_request(self.job.payload), written)
-            self.job.losses.add("usage", "the provider reported none, so the counts are estimates")
+            reply.usage = Usage(tokens.estimate_request(self.exchange.payload), written)
+            self.exchange.losses.add("usage", "the provider reported none, so the counts are estimates")
         reply.ending, reply.stop_sequence = ending, stop_sequence if ending == "stop_sequence" else None
         self._writer.finish()
 
     def _says_nothing(self) -> bool:
-        if self.reply.stop_sequence or (self.watching and self.job.target.full_dialect):
+        if self.reply.stop_sequence or (self.watching and self.exchange.target.full_dialect):
             return False  # The vendor's own client may be reading kinds of block that are not known here.
         said = [block for block in (*self.reply.blocks, *self._queue) if block.kind != "reasoning"]
         return all(block.kind == "text" and not "".join(block.pieces).strip() for block in said)
@@ -205,7 +205,7 @@ class Blocks:
 
     def _open(self, block: Block) -> None:
         if block.kind == "call" and not self.watching:
-            block.call_id = ids.for_client(block.call_id, self.job)
+            block.call_id = ids.for_client(block.call_id, self.exchange)
         self._unwrapper = freeform.Unwrapper() if block.tool.kind == "freeform" else None
         block.index = len(self.reply.blocks)
         self.reply.blocks.append(block)
@@ -219,8 +219,12 @@ class Blocks:
         block = self._queue.popleft()
         self._flowing = None
         block.text, block.closed = "".join(block.pieces), True
-        if block.kind == "reasoning" and not block.opaque and (block.state or self.job.client != self.job.provider):
-            block.opaque = envelope.seal(self.job.provider, self.job.target.issuer, block.state)
+        if (
+            block.kind == "reasoning"
+            and not block.opaque
+            and (block.state or self.exchange.client != self.exchange.provider)
+        ):
+            block.opaque = envelope.seal(self.exchange.provider, self.exchange.target.issuer, block.state)
         if block.kind == "call":
             self._complete_call(block)
         elif block.index < 0 and (block.kind != "text" or not (self._queue or self.reply.blocks)):
@@ -234,7 +238,7 @@ class Blocks:
     def _complete_call(self, block: Block) -> None:
         if block.cut:
             if block.index < 0:
-                self.job.losses.add("reply", "a tool call was cut off before its arguments began")
+                self.exchange.losses.add("reply", "a tool call was cut off before its arguments began")
             elif self._unwrapper:
                 block.text = "".join(self._unwrapper.given)
             return
@@ -248,7 +252,11 @@ class Blocks:
             arguments = {"input": block.text if arguments is None else freeform.input_of(arguments)}
             block.text = arguments["input"]
         # OpenAI's function calls carry text, which its clients know to check. The others promise an object.
-        if arguments is None and not self.watching and (self.job.client == ANTHROPIC or block.tool.kind != "function"):
+        if (
+            arguments is None
+            and not self.watching
+            and (self.exchange.client == ANTHROPIC or block.tool.kind != "function")
+        ):
             block.cut = True
             raise WireError("a tool call's arguments are not a JSON object")
         block.arguments = arguments or {}

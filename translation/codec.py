@@ -9,8 +9,8 @@ from crosswire.protocol import Json
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.conversation import Conversation
 from crosswire.translation.events import Progress, Reply, StreamWriter
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
-from crosswire.translation.job import Job
 
 
 class ReplyReader(ABC):
@@ -30,15 +30,15 @@ class ReplyReader(ABC):
 
     def lose(self, what: str) -> None:
         if not self.blocks.watching:
-            self.blocks.job.losses.add("reply", f"the client's protocol has no place for {what}")
+            self.blocks.exchange.losses.add("reply", f"the client's protocol has no place for {what}")
 
 
 class Relay(StreamWriter, ABC):
     """Passes a provider's own frames to a client of the same protocol. Opening frames wait for the first content."""
 
-    def __init__(self, reply: Reply, progress: Progress, job: Job) -> None:
+    def __init__(self, reply: Reply, progress: Progress, exchange: ExchangeState) -> None:
         super().__init__(reply, progress)
-        self.job = job
+        self.exchange = exchange
         self.held: list[bytes] = []
         self.final: Json | None = None  # The whole reply, where the protocol sends one.
 
@@ -55,16 +55,16 @@ class Codec:
     request_model: type
     # The fields that `read_request` takes and `write_request` gives. The rest are controls, which a pair maps.
     conversation_fields: frozenset[str]
-    read_request: Callable[[Any, Job], Conversation]
-    write_request: Callable[[Conversation, Job], Json]
+    read_request: Callable[[Any, ExchangeState], Conversation]
+    write_request: Callable[[Conversation, ExchangeState], Json]
     reply_reader: Callable[[Blocks], ReplyReader]
     stream_writer: Callable[[Reply, Progress], StreamWriter]
     write_reply: Callable[[Reply], Json]
     write_error: Callable[[Failure], Json]
     # For a provider of the client's own protocol.
-    needs_lowering: Callable[[Json, Job], bool]
-    prepare_relay: Callable[[Json, Job], Json]
-    relay: Callable[[Reply, Progress, Job], Relay]
+    needs_lowering: Callable[[Json, ExchangeState], bool]
+    prepare_relay: Callable[[Json, ExchangeState], Json]
+    relay: Callable[[Reply, Progress, ExchangeState], Relay]
 
 
 @dataclass(frozen=True)
@@ -72,4 +72,4 @@ class Pair:
     client: Codec
     provider: Codec
     # Moves sampling, limits, reasoning and format from the client's validated request to the provider's.
-    map_controls: Callable[[Any, Json, Job], None]
+    map_controls: Callable[[Any, Json, ExchangeState], None]

@@ -6,8 +6,8 @@ from crosswire.translation.codec import Codec, Pair
 from crosswire.translation.codecs import anthropic_messages, openai_chat_completions, openai_responses
 from crosswire.translation.context import Context
 from crosswire.translation.events import Progress
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
-from crosswire.translation.job import Job
 from crosswire.translation.pairs import (
     anthropic_messages_to_openai_chat_completions,
     anthropic_messages_to_openai_responses,
@@ -47,45 +47,49 @@ class Exchange:
             if protocol not in CODECS:
                 raise ValueError(f"unknown protocol {protocol!r}; the protocols are {', '.join(CODECS)}")
         stand_in = {"stream_options": {"include_usage": True}}
-        self._job = Job(request_protocol, provider_protocol, stand_in if payload is None else payload, context)
+        self._exchange = ExchangeState(
+            request_protocol, provider_protocol, stand_in if payload is None else payload, context
+        )
         self._relays_reply = request_protocol == provider_protocol
         try:
             self.request = {} if payload is None else self._translate()
         except WireError as error:
             raise Failure(400, str(error), param=error.path) from None
-        self.losses = self._job.losses
+        self.losses = self._exchange.losses
 
     def reply(self, *, stream: bool, progress: Progress | None = None) -> ReplyTranslator:
         """`stream` is what the client wants. `progress` carries on a stream that an earlier attempt opened."""
-        job = self._job
-        codecs = CODECS[job.client], CODECS[job.provider]
-        return ReplyTranslator(job, *codecs, progress or Progress(), stream=stream, relay=self._relays_reply)
+        exchange = self._exchange
+        codecs = CODECS[exchange.client], CODECS[exchange.provider]
+        return ReplyTranslator(exchange, *codecs, progress or Progress(), stream=stream, relay=self._relays_reply)
 
     def _translate(self) -> Json:
-        job = self._job
-        if not isinstance(job.payload, dict):
+        exchange = self._exchange
+        if not isinstance(exchange.payload, dict):
             raise WireError("the request must be a JSON object")
-        if job.client != job.provider:
-            return requests.translate(PAIRS[job.client, job.provider], job)
-        requests.check_outline(job)
-        codec = CODECS[job.client]
-        unreadable = media.holds_unreadable(job.payload.get("messages") or job.payload.get("input"), job)
-        beyond_blocks = _beyond_blocks(job.payload) if job.client == CHAT else []
-        rewrites_reply = job.target.rewrite_replies and not beyond_blocks
-        if not (unreadable or rewrites_reply or codec.needs_lowering(job.payload, job)):
-            return codec.prepare_relay(job.payload, job)
+        if exchange.client != exchange.provider:
+            return requests.translate(PAIRS[exchange.client, exchange.provider], exchange)
+        requests.check_outline(exchange)
+        codec = CODECS[exchange.client]
+        unreadable = media.holds_unreadable(exchange.payload.get("messages") or exchange.payload.get("input"), exchange)
+        beyond_blocks = _beyond_blocks(exchange.payload) if exchange.client == CHAT else []
+        rewrites_reply = exchange.target.rewrite_replies and not beyond_blocks
+        if not (unreadable or rewrites_reply or codec.needs_lowering(exchange.payload, exchange)):
+            return codec.prepare_relay(exchange.payload, exchange)
         try:
-            body = requests.lower(codec, job)
+            body = requests.lower(codec, exchange)
         except Failure:
-            if unreadable or job.client != CHAT:
+            if unreadable or exchange.client != CHAT:
                 raise
             # It holds what a conversation cannot, such as audio, and the provider may well take that.
-            self._job = job = Job(job.client, job.provider, job.payload, job.context)
-            return codec.prepare_relay(job.payload, job)
-        unchanged = all(name == tool.name and tool.kind == "function" for name, tool in job.tools.items())
-        self._relays_reply = job.client == CHAT and unchanged and not rewrites_reply
+            self._exchange = exchange = ExchangeState(
+                exchange.client, exchange.provider, exchange.payload, exchange.context
+            )
+            return codec.prepare_relay(exchange.payload, exchange)
+        unchanged = all(name == tool.name and tool.kind == "function" for name, tool in exchange.tools.items())
+        self._relays_reply = exchange.client == CHAT and unchanged and not rewrites_reply
         for name in () if self._relays_reply else beyond_blocks:
-            job.losses.add(name, "the reply is rebuilt for the sake of its tools, and has no place for this")
+            exchange.losses.add(name, "the reply is rebuilt for the sake of its tools, and has no place for this")
         return body
 
 

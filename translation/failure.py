@@ -56,7 +56,7 @@ class Failure(Exception):
         return self.message
 
 
-def refusal(path: str, reason: str) -> Failure:
+def bad_request(path: str, reason: str) -> Failure:
     """For what would change the answer if it were dropped."""
     return Failure(400, f"{path}: {reason}", param=path)
 

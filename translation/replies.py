@@ -4,9 +4,9 @@ from crosswire.protocol import CHAT, Json, WireError, jsonio, sse
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.codec import Codec, Relay
 from crosswire.translation.events import Progress, Reply, StreamWriter
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure, broken_reply, read_error_body
-from crosswire.translation.job import Job
-from crosswire.translation.rules import compaction, kept
+from crosswire.translation.rules import compaction, saved_reasoning
 
 MAX_WHOLE_BYTES = 64 << 20
 MAX_STREAM_BYTES = 256 << 20  # Framing makes a stream many times the size of what it says.
@@ -21,11 +21,13 @@ class ReplyTranslator:
     """
 
     def __init__(
-        self, job: Job, client: Codec, provider: Codec, progress: Progress, *, stream: bool, relay: bool
+        self, exchange: ExchangeState, client: Codec, provider: Codec, progress: Progress, *, stream: bool, relay: bool
     ) -> None:
-        self._job, self._client, self._provider = job, client, provider
+        self._exchange, self._client, self._provider = exchange, client, provider
         self._progress, self._stream, self._may_relay = progress, stream, relay
-        self.reply = Reply(job.context.seed, job.context.now, job.payload.get("model", ""), job.payload)
+        self.reply = Reply(
+            exchange.context.seed, exchange.context.now, exchange.payload.get("model", ""), exchange.payload
+        )
         self.failure: Failure | None = None
         self.heard = False  # The provider has sent an event.
         self.has_content = False  # The client has had some, so there is no going back.
@@ -36,11 +38,13 @@ class ReplyTranslator:
         self._connect(relay=relay and stream)
 
     def _connect(self, *, relay: bool) -> None:
-        job, reply, progress = self._job, self.reply, self._progress
-        self._relay: Relay | None = self._client.relay(reply, progress, job) if relay else None
+        exchange, reply, progress = self._exchange, self.reply, self._progress
+        self._relay: Relay | None = self._client.relay(reply, progress, exchange) if relay else None
         self._writer = self._relay or (self._client.stream_writer if self._stream else StreamWriter)(reply, progress)
         # A summary is not shown as it is written.
-        self.blocks = Blocks(reply, StreamWriter(reply, progress) if job.compact else self._writer, job, watching=relay)
+        self.blocks = Blocks(
+            reply, StreamWriter(reply, progress) if exchange.compact else self._writer, exchange, watching=relay
+        )
         self._reader = self._provider.reply_reader(self.blocks)
 
     @property
@@ -107,7 +111,7 @@ class ReplyTranslator:
 
     def kept(self) -> dict[str, str]:
         """What to give back as `Context.recalled` on later turns."""
-        return kept.keep(self.reply, self._job) if self._job.client == CHAT else {}
+        return saved_reasoning.keep(self.reply, self._exchange) if self._exchange.client == CHAT else {}
 
     def read_error(self, body: bytes, status: int) -> Failure:
         """For a reply whose HTTP status says that it is an error."""
@@ -147,14 +151,14 @@ class ReplyTranslator:
         payload = jsonio.loads(body) if body.startswith(b"{") else None
         if not isinstance(payload, dict):
             raise read_error_body(body, 200)
-        if payload.get("object") == "response.compaction" and self._job.client == self._job.provider:
+        if payload.get("object") == "response.compaction" and self._exchange.client == self._exchange.provider:
             self._connect(relay=True)  # Even of a lowered request: blocks have no place for the vendor's own.
         self._reader.whole(payload)
         self._conclude()
         return self._relay.whole(payload, body) if self._relay else b""
 
     def _conclude(self) -> None:
-        if self._job.compact:
+        if self._exchange.compact:
             block = compaction.summary_block(self.reply)
             self.reply.blocks = [block]
             self._writer.open(block)
@@ -164,9 +168,9 @@ class ReplyTranslator:
     def _record(self, error: Failure | WireError) -> Failure:
         self.failure = error if isinstance(error, Failure) else broken_reply(error)
         self.reply.ending = None
-        if self._job.compact:
+        if self._exchange.compact:
             self.reply.blocks = []
-        if self._job.client != self._job.provider:
+        if self._exchange.client != self._exchange.provider:
             self.failure.original = None
         return self.failure
 

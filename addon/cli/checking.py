@@ -5,9 +5,10 @@ from collections import defaultdict
 import click
 
 from crosswire.addon.cli.clients import ANY_VENDOR
-from crosswire.addon.config import Choice, Config, Provider
-from crosswire.addon.generation import missing_key
-from crosswire.addon.routing import Plan, plan
+from crosswire.addon.config import Choice, Config
+from crosswire.addon.gateway.generation import missing_key
+from crosswire.addon.provider.destination import Provider
+from crosswire.addon.routing.routes import Plan, plan
 from crosswire.protocol import PROTOCOLS
 from crosswire.translation import Failure
 

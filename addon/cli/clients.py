@@ -7,10 +7,11 @@ from pathlib import Path
 
 import click
 
-from crosswire.addon import catalogue
 from crosswire.addon.config import PLACEHOLDER_KEY, Config
-from crosswire.addon.generation import missing_key
-from crosswire.addon.routing import Destination, plan
+from crosswire.addon.gateway import catalogue
+from crosswire.addon.gateway.generation import missing_key
+from crosswire.addon.provider.destination import Destination
+from crosswire.addon.routing.routes import plan
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Protocol
 from crosswire.translation import Failure
 

@@ -10,8 +10,8 @@ import click
 
 from crosswire.addon.cli import checking, child, clients, environment, launch, probing, translating, trust, usage_report
 from crosswire.addon.config import PLACEHOLDER_KEY, ConfigError, json_schema, load_config
-from crosswire.addon.routes_file import SHIPPED
-from crosswire.addon.usage import Grouping
+from crosswire.addon.config.routes_file import SHIPPED
+from crosswire.addon.telemetry.usage import Grouping
 from crosswire.protocol import PROTOCOLS, Protocol, WireError, jsonio
 from crosswire.translation import Failure
 

@@ -13,8 +13,8 @@ from urllib.parse import unquote
 
 import click
 
-from crosswire.addon.access import is_loopback
 from crosswire.addon.cli import environment, trust
+from crosswire.addon.ingress.access import is_loopback
 from crosswire.addon.store import data_folder
 
 LOOPBACK = "127.0.0.1"

@@ -9,9 +9,10 @@ from pathlib import Path
 import click
 
 from crosswire.addon.cli import launch
-from crosswire.addon.config import Config, Provider, json_schema
-from crosswire.addon.config_file import read_file
-from crosswire.addon.transcript import one_line
+from crosswire.addon.config import Config, json_schema
+from crosswire.addon.config.file import read_file
+from crosswire.addon.provider.destination import Provider
+from crosswire.addon.telemetry.transcript import one_line
 from crosswire.protocol import Json, jsonio, sse
 
 _SECONDS = 120

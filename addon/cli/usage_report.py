@@ -8,8 +8,8 @@ import click
 
 from crosswire.addon.config import Config
 from crosswire.addon.store import open_store
-from crosswire.addon.transcript import one_line
-from crosswire.addon.usage import Grouping, Ledger, Row
+from crosswire.addon.telemetry.transcript import one_line
+from crosswire.addon.telemetry.usage import Grouping, Ledger, Row
 from crosswire.protocol import jsonio
 
 _FIGURES = ("requests", "failed", "input", "output", "cache hits", "cost")

@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Iterator
 
-from crosswire.addon.ports import Listener
-from crosswire.addon.provider.transport import Endpoint, Header
-from crosswire.protocol import ANTHROPIC, CHAT, Json, jsonio, sse
+from crosswire.addon.upstream.interface import Endpoint, Listener
+from crosswire.protocol import ANTHROPIC, CHAT, Header, Json, jsonio, sse
 from crosswire.translation.rules import tokens
 
 _PACE_SECONDS = 0.01

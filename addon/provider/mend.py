@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 
 from crosswire.addon.provider import window
+from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.draft import dig
 from crosswire.addon.provider.messages import reasoning_digests
 from crosswire.addon.provider.profile import EFFORTS, Profile
 from crosswire.addon.provider.refusals import Refusal
-from crosswire.addon.routing import Destination
 from crosswire.protocol import Json, Protocol, jsonio
 from crosswire.translation.failure import OVERFLOW, Failure
 

@@ -1,9 +1,9 @@
 """Fits a request, already in the provider's protocol, to what one model takes, and serialises it."""
 
 from crosswire.addon.provider import messages, reasoning, schemas, window
+from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.draft import Draft, dig, objects, with_value
 from crosswire.addon.provider.profile import Profile, merged
-from crosswire.addon.routing import Destination
 from crosswire.protocol import ANTHROPIC, CHAT, Json, jsonio
 from crosswire.translation.losses import Losses
 from crosswire.translation.requests import VENDOR_ONLY

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal
 from urllib.parse import urlsplit
 
-from crosswire.addon.config import Provider
-from crosswire.addon.routing import Destination
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Protocol
+from crosswire.addon.provider.destination import Destination, Provider
+from crosswire.addon.upstream.interface import Endpoint
+from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Header, Protocol
 
-type Header = tuple[bytes, bytes]
 type Action = Literal["generate", "count", "compact"]
 
 _PATHS: dict[tuple[Protocol, Action], str] = {
@@ -31,13 +30,6 @@ _ANY_REPLY = re.compile(rb"retry-after(-ms)?|x-should-retry|(x-|apim-)?request-i
 _ORIGINAL_REPLY = re.compile(rb"x-(codex|openai|claude|models|reasoning)-.*|openai-(processing-ms|version)")
 # Codex's newest models put their tools in the input, and say so here.
 _INPUT_TOOLS = b"x-openai-internal-codex-responses-lite"
-
-
-class Endpoint(NamedTuple):
-    tls: bool
-    host: str
-    port: int
-    path: str
 
 
 @lru_cache(maxsize=256)

@@ -158,7 +158,7 @@ def test_a_slow_client_that_leaves_cancels_the_request(proxy, provider, connect)
 def test_a_client_that_stops_for_good_is_given_up_and_the_provider_is_not_blamed(start_proxy, provider, tmp_path):
     routes = routes_to(provider, {"timeouts": {"idle": 0.5}})
     routes["routes"] = [{"model": "m", "provider": CHAT, "fallback": [{"provider": MESSAGES}]}]
-    proxy = start_proxy(routes, args=with_constants(tmp_path, "attempt", {"STOPPED_CLIENT_SECONDS": 1}))
+    proxy = start_proxy(routes, args=with_constants(tmp_path, "gateway.attempt", {"STOPPED_CLIENT_SECONDS": 1}))
     provider.script = Flood()
     with Http1Client(proxy) as client:
         client.post(MESSAGES, question(MESSAGES, "m", stream=True))

@@ -8,7 +8,7 @@ import zlib
 import brotli
 import pytest
 
-from crosswire.addon.decoding import zstd
+from crosswire.protocol.compression import zstd
 from tests.support import replies
 from tests.support.faults import COMPLAINT, FAULTS, FIRST_TOKEN, PAIRS, SENTENCE, Port, at_once, broken, joined
 from tests.support.outcomes import ask

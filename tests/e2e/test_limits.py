@@ -9,7 +9,7 @@ from itertools import chain, repeat
 import brotli
 import pytest
 
-from crosswire.addon.decoding import zstd
+from crosswire.protocol.compression import zstd
 from tests.support import replies
 from tests.support.faults import FIRST_TOKEN, megabytes, reset_peak, split_stream
 from tests.support.outcomes import ask, outcome_of, plain_client

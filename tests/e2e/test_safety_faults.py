@@ -20,8 +20,9 @@ from tests.support.surroundings import direct, error_of, said, surrounded, throu
 # Breaks the function that the file `broken` names, with an error that quotes its arguments.
 SABOTEUR = """
 from pathlib import Path
-from crosswire.addon import admission, routing
-from crosswire.addon.carrier import layer
+from crosswire.addon.ingress import admission
+from crosswire.addon.routing import routes
+from crosswire.addon.mitm import layer
 
 def sabotage(module, name):
     real = getattr(module, name)

@@ -26,7 +26,9 @@ def proxy(start_proxy, provider, tmp_path_factory):
     waits = {"HEADERS_WAIT_SECONDS": SECONDS, "HEADERS_WAIT_AFTER_EVENT_SECONDS": 0.1, "KEEP_ALIVE_SECONDS": 0.05}
     with Port(listening=True, scheme="https") as mute:
         routes = [routes_to(provider), timed("connect", mute), *map(timed, ("first_byte", "idle", "tool_call"))]
-        yield start_proxy(joined(*routes), args=with_constants(tmp_path_factory.mktemp("script"), "attempt", waits))
+        yield start_proxy(
+            joined(*routes), args=with_constants(tmp_path_factory.mktemp("script"), "gateway.attempt", waits)
+        )
 
 
 def ask_every_pair(proxy, timeout):

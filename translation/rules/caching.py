@@ -4,23 +4,23 @@ from typing import Any
 
 from crosswire.protocol import Json, jsonio
 from crosswire.protocol import anthropic_messages as anthropic
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import ids
 
 _MAX_BREAKPOINTS = 4
 _UNMARKABLE = ("thinking", "redacted_thinking")
 
 
-def add_breakpoints(body: Json, job: Job) -> None:
+def add_breakpoints(body: Json, exchange: ExchangeState) -> None:
     """For an Anthropic request that was built here. The client's own markers come first."""
     fixed = [*body.get("tools", ()), *body.get("system", ())]
     turns = [message["content"] for message in body["messages"]]
     marked = [block for blocks in (fixed, *turns) for block in blocks if "cache_control" in block]
-    room = _MAX_BREAKPOINTS - (job.client == job.provider and bool(job.payload.get("cache_control")))
+    room = _MAX_BREAKPOINTS - (exchange.client == exchange.provider and bool(exchange.payload.get("cache_control")))
     while len(marked) > room:
         del marked.pop(1)["cache_control"]
-        job.losses.add("cache_control", f"Anthropic takes {_MAX_BREAKPOINTS} cache markers at most")
-    if not job.target.prompt_caching or room < _MAX_BREAKPOINTS:
+        exchange.losses.add("cache_control", f"Anthropic takes {_MAX_BREAKPOINTS} cache markers at most")
+    if not exchange.target.prompt_caching or room < _MAX_BREAKPOINTS:
         return
     places = [turns[-1][-1]]
     if not marked:
@@ -37,18 +37,18 @@ def has_markers(body: Json) -> bool:
     return b'"cache_control":{' in jsonio.dumps(body)  # Many times quicker than walking.
 
 
-def add_cache_key(body: Json, client_key: str | None, job: Job) -> None:
-    if job.target.prompt_caching:
-        body["prompt_cache_key"] = client_key or conversation_key(job.payload)
+def add_cache_key(body: Json, client_key: str | None, exchange: ExchangeState) -> None:
+    if exchange.target.prompt_caching:
+        body["prompt_cache_key"] = client_key or conversation_key(exchange.payload)
     elif client_key:
-        job.losses.add("prompt_cache_key", "this provider takes no cache key")
+        exchange.losses.add("prompt_cache_key", "this provider takes no cache key")
 
 
-def key_from_user_id(request: anthropic.Request, body: Json, job: Job) -> None:
+def key_from_user_id(request: anthropic.Request, body: Json, exchange: ExchangeState) -> None:
     """Claude Code's user id names its session, and is too long to be OpenAI's `user`."""
     if (request.pop("metadata", None) or {}).get("user_id"):
-        job.losses.add("metadata.user_id", "it is not sent; at most its digest is, as the cache key")
-    add_cache_key(body, None, job)
+        exchange.losses.add("metadata.user_id", "it is not sent; at most its digest is, as the cache key")
+    add_cache_key(body, None, exchange)
 
 
 def conversation_key(payload: Json) -> str:

@@ -4,7 +4,7 @@ from crosswire.protocol import Json
 from crosswire.translation import envelope
 from crosswire.translation.conversation import Conversation, Text, Turn
 from crosswire.translation.events import Block, Reply
-from crosswire.translation.failure import Failure, refusal
+from crosswire.translation.failure import Failure, bad_request
 
 _KIND, _ANY_ISSUER = "compaction", "any"
 _REQUEST = (
@@ -35,7 +35,7 @@ def summary_block(reply: Reply) -> Block:
 def expand(blob: str | None, path: str) -> str:
     content = envelope.unseal(blob or "", _KIND, _ANY_ISSUER) or {}
     if not isinstance(content.get("summary"), str):
-        raise refusal(path, "this compaction item is damaged" if envelope.is_ours(blob) else UNREADABLE)
+        raise bad_request(path, "this compaction item is damaged" if envelope.is_ours(blob) else UNREADABLE)
     return introduce(content["summary"])
 
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 from crosswire.protocol import Json
 from crosswire.protocol import anthropic_messages as anthropic
 from crosswire.protocol import openai_chat_completions as chat
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import schemas
 
 ONLY_JSON = "Reply with one JSON object and nothing else."
@@ -51,40 +51,42 @@ def ask_chat_for_usage(body: Json) -> None:
         body["stream_options"] = {"include_usage": True}
 
 
-def limit_responses(body: Json, limit: int | None, job: Job) -> None:
+def limit_responses(body: Json, limit: int | None, exchange: ExchangeState) -> None:
     if limit is not None:
         body["max_output_tokens"] = max(limit, 16)
         if limit < 16:
-            job.losses.add("max_tokens", "the limit was raised to 16, the least that Responses takes")
+            exchange.losses.add("max_tokens", "the limit was raised to 16, the least that Responses takes")
 
 
-def openai_to_anthropic(request: Mapping[str, Any], body: Json, limit: int | None, job: Job) -> None:
-    body["max_tokens"] = job.target.default_max_tokens if limit is None else limit
+def openai_to_anthropic(request: Mapping[str, Any], body: Json, limit: int | None, exchange: ExchangeState) -> None:
+    body["max_tokens"] = exchange.target.default_max_tokens if limit is None else limit
     carry(request, body, *SAMPLING)
     if body.get("temperature", 0) > 1:
         body["temperature"] = 1
-        job.losses.add("temperature", "it was lowered to 1, the most that Anthropic takes")
+        exchange.losses.add("temperature", "it was lowered to 1, the most that Anthropic takes")
     left = cast(Json, request)
-    if job.target.prompt_caching:
+    if exchange.target.prompt_caching:
         left.pop("prompt_cache_key", None)  # Breakpoints do its work.
     if user := left.pop("safety_identifier", None) or left.pop("user", None):
         body["metadata"] = {"user_id": user}
 
 
-def format_for_anthropic(body: Json, kind: str, spec: Mapping[str, Any], path: str, job: Job) -> None:
+def format_for_anthropic(body: Json, kind: str, spec: Mapping[str, Any], path: str, exchange: ExchangeState) -> None:
     if kind == "json_schema" and (schema := spec.get("schema")):
         described = {"description": spec["description"]} if spec.get("description") else {}
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": described | schema}
     elif kind != "text":
         body.setdefault("system", []).append({"type": "text", "text": ONLY_JSON})
-        job.losses.add(path, "Anthropic has no JSON mode without a schema, so the system prompt asks for JSON")
+        exchange.losses.add(path, "Anthropic has no JSON mode without a schema, so the system prompt asks for JSON")
 
 
-def schema_for_openai(request: anthropic.Request, config: anthropic.OutputConfig, job: Job) -> Json | None:
+def schema_for_openai(
+    request: anthropic.Request, config: anthropic.OutputConfig, exchange: ExchangeState
+) -> Json | None:
     older = request.pop("output_format", None)
     if not (wanted := config.get("format") or older):
         return None
-    strict = schemas.keeps_strict(wanted["schema"], "output_config.format", job)
+    strict = schemas.keeps_strict(wanted["schema"], "output_config.format", exchange)
     return {"name": "output", "schema": wanted["schema"], "strict": strict}
 
 

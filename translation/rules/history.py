@@ -9,16 +9,16 @@ from typing import Any
 
 from crosswire.protocol import ANTHROPIC, Json, jsonio
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Turn
-from crosswire.translation.failure import refusal
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.failure import bad_request
 
 NO_RESULT = "The call was interrupted and has no result."
 GO_ON = "Continue."
 
 
-def repair(conversation: Conversation, job: Job) -> None:
+def repair(conversation: Conversation, exchange: ExchangeState) -> None:
     """Afterwards an assistant's turn is one turn, and one result for each of its calls leads the next."""
-    history = _History(job)
+    history = _History(exchange)
     for turn in conversation.turns:
         if turn.role == "assistant":
             history.say(turn.parts)
@@ -29,8 +29,8 @@ def repair(conversation: Conversation, job: Job) -> None:
     turns = history.end_round()
     conversation.system = [text for text in conversation.system if has_words(text.text)]
     if not turns and not conversation.system:
-        raise refusal("input" if "messages" not in job.payload else "messages", "the conversation is empty")
-    if not turns or (turns[-1].role == "assistant" and not job.target.prefill):
+        raise bad_request("input" if "messages" not in exchange.payload else "messages", "the conversation is empty")
+    if not turns or (turns[-1].role == "assistant" and not exchange.target.prefill):
         turns.append(Turn("user", [Text(GO_ON)]))
     conversation.turns = turns
 
@@ -49,9 +49,9 @@ def result_text(result: Result) -> str:
     return f"Error: {text}" if result.is_error else text
 
 
-def stand_in(kind: str, item: Json, path: str, job: Job) -> Text:
+def stand_in(kind: str, item: Json, path: str, exchange: ExchangeState) -> Text:
     """What a vendor's own tool did cannot be replayed to another, but the model may still read of it."""
-    job.losses.add(path, f"the provider has no {kind}, so it is shown as text")
+    exchange.losses.add(path, f"the provider has no {kind}, so it is shown as text")
     return Text(f"[{kind}] {jsonio.dumps_text(_readable(item))}")
 
 
@@ -69,8 +69,8 @@ def _readable(value: Any) -> Any:
 class _History:
     """Built in rounds: one assistant turn, and all that comes before the next."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, exchange: ExchangeState) -> None:
+        self._exchange = exchange
         self._turns: list[Turn] = []
         self._said: list[Part] = []
         self._results: list[Result | None] = []  # One place for each call.
@@ -93,7 +93,7 @@ class _History:
                     self._twins.setdefault(part.id, deque()).append(place)
                 self._results.append(None)
             elif type(part) is Media:
-                raise refusal(part.path, "this provider takes no image or file in an assistant's message")
+                raise bad_request(part.path, "this provider takes no image or file in an assistant's message")
             elif type(part) is Text and not has_words(part.text):
                 continue
             self._said.append(part)
@@ -108,7 +108,7 @@ class _History:
                 parts.append(part)
         if parts:
             self._is_answered = True
-            self._heard.append(_late_system(parts, self._job) if turn.role == "system" else Turn("user", parts))
+            self._heard.append(_late_system(parts, self._exchange) if turn.role == "system" else Turn("user", parts))
 
     def end_round(self) -> list[Turn]:
         said, heard, turns = self._said, self._heard, self._turns
@@ -133,7 +133,7 @@ class _History:
         result.content = [part for part in result.content if type(part) is not Text or has_words(part.text)]
         place = self._places.get(result.call_id)
         if place is None:
-            self._job.losses.add("history", "a tool result with no call before it is shown as text")
+            self._exchange.losses.add("history", "a tool result with no call before it is shown as text")
             return [Text(f"[Result of tool call {result.call_id}]"), *result.content]
         if twins := self._twins.get(result.call_id):
             self._places[result.call_id] = twins.popleft()
@@ -145,19 +145,19 @@ class _History:
         return ()
 
     def _missing(self) -> Result:
-        self._job.losses.add("history", "a tool call with no result was given an error result")
+        self._exchange.losses.add("history", "a tool call with no result was given an error result")
         return Result("", [Text(NO_RESULT)], is_error=True)
 
 
 def _texts_only(parts: list[Part]) -> list[Text]:
     for part in parts:
         if type(part) is Media:
-            raise refusal(part.path, "this provider takes no image or file in a system message")
+            raise bad_request(part.path, "this provider takes no image or file in a system message")
     return [part for part in parts if type(part) is Text]
 
 
-def _late_system(parts: list[Part], job: Job) -> Turn:
-    has_role = job.target.full_dialect and job.target.late_system and job.provider != ANTHROPIC
+def _late_system(parts: list[Part], exchange: ExchangeState) -> Turn:
+    has_role = exchange.target.full_dialect and exchange.target.late_system and exchange.provider != ANTHROPIC
     if has_role and all(type(part) is Text for part in parts):
         return Turn("system", parts)
     for part in parts:

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json
 from crosswire.translation.conversation import Call, Result, Turn
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
 
 MARK = "xw"  # In every id that is minted here, so that it can be told from a vendor's.
 
@@ -30,21 +30,21 @@ def is_distinctive(call_id: str) -> bool:
     return bool(_PLAIN.fullmatch(call_id)) and not _COUNTER.search(call_id)
 
 
-def _accepted(job: Job) -> re.Pattern[str]:
-    return _NINE if job.target.call_ids == "nine_alphanumerics" else _ACCEPTED[job.provider]
+def _accepted(exchange: ExchangeState) -> re.Pattern[str]:
+    return _NINE if exchange.target.call_ids == "nine_alphanumerics" else _ACCEPTED[exchange.provider]
 
 
-def is_accepted(call_id: str, job: Job) -> bool:
-    return bool(_accepted(job).fullmatch(call_id))
+def is_accepted(call_id: str, exchange: ExchangeState) -> bool:
+    return bool(_accepted(exchange).fullmatch(call_id))
 
 
-def for_relay(native: str, job: Job) -> str:
+def for_relay(native: str, exchange: ExchangeState) -> str:
     """A third party's id passes unless it is empty or taken: clients drop such a call, or mistake its result."""
-    if not job.call_ids:
-        job.call_ids.update(_in_history(job.payload))
-    if not native or native in job.call_ids:
-        return for_client(native, job)
-    job.call_ids.add(native)
+    if not exchange.call_ids:
+        exchange.call_ids.update(_in_history(exchange.payload))
+    if not native or native in exchange.call_ids:
+        return for_client(native, exchange)
+    exchange.call_ids.add(native)
     return native
 
 
@@ -59,22 +59,24 @@ def _in_history(payload: Json) -> Iterator[str]:
             yield from (str(part["id"]) for part in parts if isinstance(part, dict) and "id" in part)
 
 
-def for_client(native: str, job: Job) -> str:
-    limit = 40 if job.client == CHAT else 64
+def for_client(native: str, exchange: ExchangeState) -> str:
+    limit = 40 if exchange.client == CHAT else 64
     call_id = native
-    if not is_distinctive(native) or len(native) > limit or native in job.call_ids:
-        call_id = MARK + digest(job.target.issuer, 3) + digest(f"{job.context.seed}{len(job.call_ids)}", 10)
+    if not is_distinctive(native) or len(native) > limit or native in exchange.call_ids:
+        call_id = (
+            MARK + digest(exchange.target.issuer, 3) + digest(f"{exchange.context.seed}{len(exchange.call_ids)}", 10)
+        )
         spelled = re.sub(r"[^A-Za-z0-9_]", lambda match: f"-{ord(match[0]):02x}", native)
         if native and native.isascii() and len(call_id) + len(spelled) < limit:
             call_id += f"_{spelled}"
-    job.call_ids.add(call_id)
+    exchange.call_ids.add(call_id)
     return call_id
 
 
-def fit_to_provider(turns: list[Turn], job: Job) -> None:
+def fit_to_provider(turns: list[Turn], exchange: ExchangeState) -> None:
     """Takes a repaired history, where results follow their calls in order. An id depends on earlier ones only."""
-    fits = _accepted(job).fullmatch
-    issuer = digest(job.target.issuer, 3)
+    fits = _accepted(exchange).fullmatch
+    issuer = digest(exchange.target.issuer, 3)
     used: set[str] = set()
     unanswered: dict[str, None] = {}
     for turn in turns:
@@ -84,12 +86,12 @@ def fit_to_provider(turns: list[Turn], job: Job) -> None:
             if type(part) is Result:
                 part.call_id = next(answers)
             elif type(part) is Call:
-                job.call_ids.add(part.id)
+                exchange.call_ids.add(part.id)
                 minted = part.id.startswith(MARK) and _MINTED.fullmatch(part.id)
                 if minted and minted[1] == issuer:
                     native = re.sub(r"-(..)", lambda match: chr(int(match[1], 16)), minted[2])
                     # A provider that repeats its ids from turn to turn expects to see them so. Anthropic never does.
-                    if native not in (used if job.provider == ANTHROPIC else unanswered):
+                    if native not in (used if exchange.provider == ANTHROPIC else unanswered):
                         part.id = native
                         used.discard(native)
                 while part.id in used or not fits(part.id):

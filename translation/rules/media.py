@@ -8,8 +8,8 @@ from urllib.parse import unquote_to_bytes
 
 from crosswire.protocol import ANTHROPIC, RESPONSES
 from crosswire.translation.conversation import Media, Part, Result, Text, Turn
-from crosswire.translation.failure import refusal
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.failure import bad_request
 
 PDF = "application/pdf"
 IMAGE = "image/*"
@@ -23,7 +23,7 @@ def from_url(url: str, assumed_type: str, path: str) -> Media:
     header = _DATA_URL.match(url)
     if not header:
         if url.startswith("data:"):
-            raise refusal(path, "the data URL is malformed")
+            raise bad_request(path, "the data URL is malformed")
         return Media(path, assumed_type, url=url)
     media_type = header[1].lower().replace("image/jpg", "image/jpeg") or "text/plain"
     if header[2].endswith(";base64"):
@@ -34,42 +34,42 @@ def from_url(url: str, assumed_type: str, path: str) -> Media:
 def from_file(content: str | None, name: str | None, path: str) -> Media:
     """OpenAI's `file_data` is a data URL or, by its own description, bare base64."""
     if not content:
-        raise refusal(path, HELD_ELSEWHERE)
+        raise bad_request(path, HELD_ELSEWHERE)
     media = from_url(content, PDF, path) if ":" in content[:6] else Media(path, PDF, data=content)
     media.name = name
     return media
 
 
-def fit_to_provider(turns: list[Turn], job: Job) -> None:
+def fit_to_provider(turns: list[Turn], exchange: ExchangeState) -> None:
     for turn in turns:
         if turn.role != "assistant":
-            _fit(turn.parts, job)
+            _fit(turn.parts, exchange)
 
 
-def _fit(parts: list[Part] | list[Text | Media], job: Job) -> None:
+def _fit(parts: list[Part] | list[Text | Media], exchange: ExchangeState) -> None:
     for place, part in enumerate(parts):
         if type(part) is Result:
-            _fit(part.content, job)
+            _fit(part.content, exchange)
         elif type(part) is Media:
-            parts[place] = _fitted(part, job)
+            parts[place] = _fitted(part, exchange)
 
 
-def _fitted(media: Media, job: Job) -> Text | Media:
-    takes_any_file = job.provider == RESPONSES and job.target.full_dialect and job.target.documents
+def _fitted(media: Media, exchange: ExchangeState) -> Text | Media:
+    takes_any_file = exchange.provider == RESPONSES and exchange.target.full_dialect and exchange.target.documents
     if media.is_inline and _TEXT_TYPE.fullmatch(media.media_type) and not takes_any_file:
         try:
             return Text(titled(b64decode(media.as_base64()).decode(), [media.name]), media.cache)
         except ValueError:
-            raise refusal(media.path, "the file is not UTF-8 text in base64") from None
-    if job.target.images if media.is_image else job.target.documents:
-        if media.detail not in (None, "auto") and job.provider == ANTHROPIC:
-            job.losses.add(f"{media.path}.detail", "Anthropic has no such control")
-        elif media.detail == "original" and not job.target.full_dialect:
+            raise bad_request(media.path, "the file is not UTF-8 text in base64") from None
+    if exchange.target.images if media.is_image else exchange.target.documents:
+        if media.detail not in (None, "auto") and exchange.provider == ANTHROPIC:
+            exchange.losses.add(f"{media.path}.detail", "Anthropic has no such control")
+        elif media.detail == "original" and not exchange.target.full_dialect:
             media.detail = "high"
-            job.losses.add(f"{media.path}.detail", "only OpenAI's own models take `original`, so `high` was sent")
+            exchange.losses.add(f"{media.path}.detail", "only OpenAI's own models take `original`, so `high` was sent")
         return media
     kind = "image" if media.is_image else "document"
-    job.losses.add(media.path, f"this model takes no {kind}")
+    exchange.losses.add(media.path, f"this model takes no {kind}")
     return Text(f"[The {kind} here was left out: this model cannot read it.]", media.cache)
 
 
@@ -77,19 +77,19 @@ def titled(text: str, headings: Sequence[str | None]) -> str:
     return "\n".join([*filter(None, headings), text])
 
 
-def holds_unreadable(value: Any, job: Job) -> bool:
+def holds_unreadable(value: Any, exchange: ExchangeState) -> bool:
     """Whether a request that was to be relayed as it is has media that the model cannot take."""
-    if job.target.images and job.target.documents:
+    if exchange.target.images and exchange.target.documents:
         return False
     if isinstance(value, list):
-        return any(holds_unreadable(item, job) for item in value)
+        return any(holds_unreadable(item, exchange) for item in value)
     if not isinstance(value, dict):
         return False
     if value.get("type") in ("image", "image_url", "input_image"):
-        return not job.target.images
+        return not exchange.target.images
     if value.get("type") in ("document", "file", "input_file"):
-        return not job.target.documents
-    return holds_unreadable(value.get("content") or value.get("output"), job)
+        return not exchange.target.documents
+    return holds_unreadable(value.get("content") or value.get("output"), exchange)
 
 
 def file_name(media: Media) -> str:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from crosswire.protocol import ANTHROPIC, Json
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.losses import Losses
 
 _UNIONS = ("allOf", "anyOf", "oneOf")
@@ -37,10 +37,12 @@ def with_object_root(schema: Json | None, path: str, losses: Losses) -> Json:
     return root | {"required": list(dict.fromkeys(required))} if required else root
 
 
-def keeps_strict(schema: Json, path: str, job: Job) -> bool:
+def keeps_strict(schema: Json, path: str, exchange: ExchangeState) -> bool:
     """Anthropic's strict schemas may have optional properties. OpenAI refuses those."""
-    if job.provider != ANTHROPIC and _has_optional_property(schema):
-        job.losses.add(path, "OpenAI cannot enforce a schema with optional properties, so it is sent as not strict")
+    if exchange.provider != ANTHROPIC and _has_optional_property(schema):
+        exchange.losses.add(
+            path, "OpenAI cannot enforce a schema with optional properties, so it is sent as not strict"
+        )
         return False
     return True
 

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from crosswire.translation.failure import refusal
+from crosswire.translation.failure import bad_request
 
 MAX_TOTAL_LENGTH = 4096
 
@@ -11,7 +11,7 @@ MAX_TOTAL_LENGTH = 4096
 def checked(stops: str | list[str] | None, path: str) -> list[str]:
     wanted = [stop for stop in ([stops] if isinstance(stops, str) else stops or []) if stop]
     if sum(map(len, wanted)) > MAX_TOTAL_LENGTH:
-        raise refusal(path, f"stop sequences may hold {MAX_TOTAL_LENGTH} characters in all")
+        raise bad_request(path, f"stop sequences may hold {MAX_TOTAL_LENGTH} characters in all")
     return wanted
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from crosswire.addon.cli.commands import main
 from crosswire.addon.config import json_schema
-from crosswire.addon.routes_file import SHIPPED
+from crosswire.addon.config.routes_file import SHIPPED
 from tests.support import replies
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 

@@ -1,7 +1,7 @@
 import pytest
 
 from crosswire.addon.config import load_config
-from crosswire.addon.routing import plan
+from crosswire.addon.routing.routes import plan
 
 
 @pytest.fixture

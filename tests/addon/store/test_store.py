@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 import redis
 
-from crosswire.addon.state import State
 from crosswire.addon.store import data_folder
 from crosswire.addon.store.backend import RECORD_OVERHEAD
-from crosswire.addon.usage import Ledger
+from crosswire.addon.store.state import State
+from crosswire.addon.telemetry.usage import Ledger
 from tests.addon.stores import failure_of, location, opened, pass_days, raw_bytes
 from tests.redis_server import free_port, redis_url, running_redis
 

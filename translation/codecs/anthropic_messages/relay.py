@@ -7,8 +7,8 @@ from crosswire.protocol import ANTHROPIC, Json, jsonio, sse
 from crosswire.translation import envelope
 from crosswire.translation.codec import Relay
 from crosswire.translation.conversation import Text
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
-from crosswire.translation.job import Job
 from crosswire.translation.rules import history, ids, reasoning
 from crosswire.translation.rules.ids import MARK
 
@@ -24,9 +24,11 @@ _EMPTY_BLOCKS: dict[str, Json] = {
 }
 
 
-def needs_lowering(payload: Json, job: Job) -> bool:
-    is_full = job.target.full_dialect
-    if not (is_full and job.target.late_system) and any(each.get("role") == "system" for each in payload["messages"]):
+def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
+    is_full = exchange.target.full_dialect
+    if not (is_full and exchange.target.late_system) and any(
+        each.get("role") == "system" for each in payload["messages"]
+    ):
         return True
     return not is_full and (
         any(
@@ -44,35 +46,35 @@ def _blocks_in(holders: list[Json]) -> Iterator[Json]:
             yield from _blocks_in(blocks)
 
 
-def prepare(payload: Json, job: Job) -> Json:
+def prepare(payload: Json, exchange: ExchangeState) -> Json:
     messages: list[Json] = []
     used: set[str] = set()
     renamed: dict[str, str] = {}
     for place, message in enumerate(payload["messages"]):
         if message.get("role") == "assistant" and isinstance(content := message.get("content"), list):
             path = f"messages[{place}].content"
-            if not (blocks := [kept for block in content for kept in _for_this_provider(block, path, job)]):
+            if not (blocks := [kept for block in content for kept in _for_this_provider(block, path, exchange)]):
                 continue
-            if job.target.full_dialect:
-                renamed = _rename_calls(blocks, used, job)
+            if exchange.target.full_dialect:
+                renamed = _rename_calls(blocks, used, exchange)
             message = message | {"content": blocks}
         elif renamed and isinstance(content := message.get("content"), list):
             message = message | {"content": [_answering(block, renamed) for block in content]}
         messages.append(message)
     body = payload | {"messages": messages}
-    if messages and messages[-1].get("role") == "assistant" and not job.target.prefill:
+    if messages and messages[-1].get("role") == "assistant" and not exchange.target.prefill:
         messages.append({"role": "user", "content": history.GO_ON})
-    if not job.target.billing_line and body.get("system"):
+    if not exchange.target.billing_line and body.get("system"):
         body["system"] = _without_billing(body["system"])
     return body
 
 
-def _rename_calls(blocks: list[Any], used: set[str], job: Job) -> dict[str, str]:
+def _rename_calls(blocks: list[Any], used: set[str], exchange: ExchangeState) -> dict[str, str]:
     """A third party's ids were relayed as they came, and Anthropic refuses odd or repeated ones."""
     renamed: dict[str, str] = {}
     for place, block in enumerate(blocks):
         if isinstance(block, dict) and block.get("type") == "tool_use" and isinstance(call_id := block.get("id"), str):
-            if call_id in used or not ids.is_accepted(call_id, job):
+            if call_id in used or not ids.is_accepted(call_id, exchange):
                 renamed[call_id] = ids.digest(f"{call_id} {len(used)}", 9)
                 blocks[place] = block | {"id": renamed[call_id]}
             used.add(blocks[place]["id"])
@@ -98,27 +100,27 @@ def _without_billing(system: Any) -> Any:
     return blocks
 
 
-def _for_this_provider(block: Any, path: str, job: Job) -> list[Any]:
+def _for_this_provider(block: Any, path: str, exchange: ExchangeState) -> list[Any]:
     if not isinstance(block, dict):
         return [block]
     kind = block.get("type")
     if kind in ("thinking", "redacted_thinking"):
         if envelope.is_ours(blob := block.get("signature") or block.get("data")):
-            state = envelope.unseal(str(blob), ANTHROPIC, job.target.issuer)
+            state = envelope.unseal(str(blob), ANTHROPIC, exchange.target.issuer)
             if state:
                 return list(state.get("blocks", ()))
-        elif is_replayable(block, job):
+        elif is_replayable(block, exchange):
             return [block]
-        job.losses.add(path, reasoning.FOREIGN)
+        exchange.losses.add(path, reasoning.FOREIGN)
         return []
     if kind == "text":
         if not history.has_words(str(block.get("text"))):
             return []
         if (citations := block.get("citations")) and envelope.PREFIX in str(citations):
-            job.losses.add(path, "citations from another vendor's search cannot be replayed")
+            exchange.losses.add(path, "citations from another vendor's search cannot be replayed")
             return [{name: value for name, value in block.items() if name != "citations"}]
     elif str(block.get("id") or block.get("tool_use_id")).startswith(f"srvtoolu_{MARK}"):
-        return [{"type": "text", "text": history.stand_in(str(kind), block, path, job).text}]
+        return [{"type": "text", "text": history.stand_in(str(kind), block, path, exchange).text}]
     return [block]
 
 
@@ -126,13 +128,15 @@ class MessagesRelay(Relay):
     _flowing = False  # Until then pings are dropped: passed on, they would count as content and rule out failover.
 
     def whole(self, payload: Json, body: bytes) -> bytes:
-        if self.job.target.full_dialect or (repaired := self._message(payload)) == payload:
+        if self.exchange.target.full_dialect or (repaired := self._message(payload)) == payload:
             return body
         return jsonio.dumps(repaired)
 
     def forward(self, event: Json, frame: bytes) -> None:
         kind = event.get("type")
-        repaired = event if kind == "content_block_delta" or self.job.target.full_dialect else self._repaired(event)
+        repaired = (
+            event if kind == "content_block_delta" or self.exchange.target.full_dialect else self._repaired(event)
+        )
         if not frame.startswith(b"event:") or repaired != event:
             frame = sse.event_frame({"type": "content_block_delta"} | repaired)
         if kind == "message_start":
@@ -191,7 +195,7 @@ class MessagesRelay(Relay):
 
     def _block(self, block: Json) -> Json:
         if block["type"] == "tool_use":
-            block = block | {"id": ids.for_relay(block.get("id") or "", self.job)}
+            block = block | {"id": ids.for_relay(block.get("id") or "", self.exchange)}
         return _filled(block, _EMPTY_BLOCKS.get(block["type"], {}))
 
 

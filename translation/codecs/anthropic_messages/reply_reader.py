@@ -188,7 +188,7 @@ class Reader(ReplyReader):
         use, self._hosted_use, found = self._hosted_use, {}, result["content"]
         if isinstance(use.get("input"), str):
             use["input"] = jsonio.loads(use["input"])  # Only now is it known not to have been cut off.
-        if use and self.blocks.job.client != self.blocks.job.provider:
+        if use and self.blocks.exchange.client != self.blocks.exchange.provider:
             self.blocks.seal(index, {"blocks": [use, result]})  # The pages' text is in there, for later turns.
         pages = found if isinstance(found, list) else []
         query = use["input"].get("query") if isinstance(use.get("input"), dict) else None

@@ -16,8 +16,8 @@ from crosswire.translation.conversation import (
     Turn,
     WebSearch,
 )
-from crosswire.translation.failure import refusal
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.failure import bad_request
 from crosswire.translation.rules import compaction, controls, history, media, reasoning
 
 # Claude Code changes this first system block on every request, which defeats any other vendor's prefix cache.
@@ -26,14 +26,16 @@ HOSTED_BLOCKS = ("_tool_use", "_tool_result", "mcp_tool_listing", "tool_removal"
 _ONLY_FROM = {"tool_use": "assistant", "thinking": "assistant", "redacted_thinking": "assistant", "tool_result": "user"}
 
 
-def read(request: wire.Request, job: Job) -> Conversation:
+def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
     if (request.get("thread") or {}).get("previous_message_id"):
-        raise refusal("thread", "history that is held by Anthropic cannot be sent to another provider")
-    reader = _Reader(job)
+        raise bad_request("thread", "history that is held by Anthropic cannot be sent to another provider")
+    reader = _Reader(exchange)
     conversation = reader.conversation
     system = request.get("system") or []
     texts = [Text(system)] if isinstance(system, str) else [Text(b["text"], b.get("cache_control")) for b in system]
-    conversation.system = texts if job.target.billing_line and job.client == job.provider else without_billing(texts)
+    conversation.system = (
+        texts if exchange.target.billing_line and exchange.client == exchange.provider else without_billing(texts)
+    )
     for place, tool in enumerate(request.get("tools") or ()):
         reader.tool(tool, f"tools[{place}]")
     if any(kind.startswith("tool_search") for kind in conversation.lost_tools.values()):
@@ -42,7 +44,7 @@ def read(request: wire.Request, job: Job) -> Conversation:
     for place, message in enumerate(request["messages"]):
         role, content = message["role"], message.get("content", "")
         if not content and "content" not in message and role != "system":
-            raise refusal(f"messages[{place}].content", "Field required")
+            raise bad_request(f"messages[{place}].content", "Field required")
         parts: list[Part] = [Text(content)] if isinstance(content, str) else reader.parts(content, role, place)
         conversation.turns.append(Turn(role, parts))
         if config := message.get("output_config"):
@@ -71,8 +73,8 @@ def _choose(choice: wire.ToolChoice, conversation: Conversation) -> None:
 
 
 class _Reader:
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, exchange: ExchangeState) -> None:
+        self.exchange = exchange
         self.conversation = Conversation()
 
     def tool(self, tool: wire.Tool, path: str) -> None:
@@ -100,7 +102,9 @@ class _Reader:
                 continue
             path = f"messages[{message}].content[{place}]"
             if block["type"] == "tool_use" or _ONLY_FROM.get(block["type"], role) != role:
-                raise refusal(path, f"a {block['type']} block belongs in a message of the {_ONLY_FROM[block['type']]}")
+                raise bad_request(
+                    path, f"a {block['type']} block belongs in a message of the {_ONLY_FROM[block['type']]}"
+                )
             if block["type"] == "tool_result":
                 content = self._contents(block.get("content") or "", f"{path}.content")
                 parts.append(
@@ -114,7 +118,7 @@ class _Reader:
                 if summary := block.get("content"):  # Anthropic too ignores all that came before it.
                     self.conversation.turns, parts = [Turn("user", [Text(compaction.introduce(summary))])], []
                 elif block.get("encrypted_content"):  # With neither, it records an attempt that failed.
-                    raise refusal(path, compaction.UNREADABLE)
+                    raise bad_request(path, compaction.UNREADABLE)
             elif block["type"] == "tool_addition":
                 parts += self._addition(block, path)
             else:
@@ -122,7 +126,7 @@ class _Reader:
         return parts
 
     def _reasoning(self, text: str, blob: str | None, block: Json, path: str) -> list[Part]:
-        state = reasoning.replayable(blob, {"blocks": [block]}, path, self.job)
+        state = reasoning.replayable(blob, {"blocks": [block]}, path, self.exchange)
         return [Reasoning(text, state)] if state else []
 
     def _addition(self, block: wire.ToolAddition, path: str) -> list[Text]:
@@ -132,7 +136,7 @@ class _Reader:
         if added["type"] == "tool_definition" and added["definition"]["type"] == "custom":
             self.tool({**added["definition"], "defer_loading": True}, path)
             return [self._reveal(added["definition"]["name"])]
-        self.job.losses.add(path, "this provider cannot run the tool that is added here")
+        self.exchange.losses.add(path, "this provider cannot run the tool that is added here")
         return []
 
     def _reveal(self, name: str) -> Text:
@@ -154,15 +158,15 @@ class _Reader:
             return [Text(media.titled(text, [block["title"], block["source"]]))]
         if block["type"] == "other":
             if not block["tag"].endswith(HOSTED_BLOCKS):
-                raise refusal(path, f"a {block['tag']} block cannot be sent to this provider")
-            return [history.stand_in(block["tag"], block["raw"], path, self.job)]
+                raise bad_request(path, f"a {block['tag']} block cannot be sent to this provider")
+            return [history.stand_in(block["tag"], block["raw"], path, self.exchange)]
         return self._attachment(block, path)
 
     def _attachment(self, block: wire.Image | wire.Document, path: str) -> Sequence[Text | Media]:
         source, cache = block["source"], block.get("cache_control")
         title, context = (block.get("title"), block.get("context")) if block["type"] == "document" else (None, None)
         if source["type"] == "other":
-            raise refusal(f"{path}.source", media.HELD_ELSEWHERE)
+            raise bad_request(f"{path}.source", media.HELD_ELSEWHERE)
         if source["type"] == "content":
             return [
                 Text(media.titled("", [title, context])),

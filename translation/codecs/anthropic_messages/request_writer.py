@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from crosswire.protocol import Json
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Result, Text, Tool, WebSearch
-from crosswire.translation.failure import refusal
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.failure import bad_request
 from crosswire.translation.rules import caching, media
 from crosswire.translation.rules.controls import put
 
 _CHOICES = {"auto": "auto", "none": "none", "required": "any", "tool": "tool", "web_search": "tool"}
 
 
-def write(conversation: Conversation, job: Job) -> Json:
+def write(conversation: Conversation, exchange: ExchangeState) -> Json:
     body: Json = {}
     if conversation.system:
-        body["system"] = _blocks(conversation.system, job)
+        body["system"] = _blocks(conversation.system, exchange)
     tools = [_tool(tool) for tool in conversation.tools]
     if conversation.web_search:
         tools.insert(0, _web_search(conversation.web_search))
@@ -23,15 +23,15 @@ def write(conversation: Conversation, job: Job) -> Json:
         body["tools"] = tools
         put(body, "tool_choice", _choice(conversation))
     # Content is always a list, so that it does not change shape as cache markers come and go.
-    body["messages"] = [{"role": turn.role, "content": _blocks(turn.parts, job)} for turn in conversation.turns]
+    body["messages"] = [{"role": turn.role, "content": _blocks(turn.parts, exchange)} for turn in conversation.turns]
     last = body["messages"][-1]
     if last["role"] == "assistant" and "text" in (prefill := last["content"][-1]):
         prefill["text"] = prefill["text"].rstrip()  # Anthropic refuses a prefill that ends in white space.
-    caching.add_breakpoints(body, job)
+    caching.add_breakpoints(body, exchange)
     return body
 
 
-def _blocks(parts: Sequence[Part], job: Job) -> list[Json]:
+def _blocks(parts: Sequence[Part], exchange: ExchangeState) -> list[Json]:
     blocks: list[Json] = []
     for part in parts:
         block: Json
@@ -44,13 +44,13 @@ def _blocks(parts: Sequence[Part], job: Job) -> list[Json]:
             if len(part.content) == 1 and isinstance(part.content[0], Text):
                 block["content"] = part.content[0].text
             elif part.content:
-                block["content"] = [_unmarked(inner) for inner in _blocks(part.content, job)]
+                block["content"] = [_unmarked(inner) for inner in _blocks(part.content, exchange)]
             if part.is_error:
                 block["is_error"] = True
         elif isinstance(part, Media):
             block = _attachment(part)
         else:
-            blocks += [block for block in part.state.get("blocks", ()) if is_replayable(block, job)]
+            blocks += [block for block in part.state.get("blocks", ()) if is_replayable(block, exchange)]
             continue
         if part.cache:
             block["cache_control"] = part.cache
@@ -63,14 +63,14 @@ def _unmarked(block: Json) -> Json:
     return block
 
 
-def is_replayable(block: Json, job: Job) -> bool:
+def is_replayable(block: Json, exchange: ExchangeState) -> bool:
     """Third parties send thinking unsigned and want it back. Anthropic refuses it."""
-    return block.get("type") != "thinking" or bool(block.get("signature")) or not job.target.full_dialect
+    return block.get("type") != "thinking" or bool(block.get("signature")) or not exchange.target.full_dialect
 
 
 def _attachment(part: Media) -> Json:
     if not part.is_image and part.media_type != media.PDF:
-        raise refusal(part.path, "this provider takes images, PDFs and text, but no other kind of file")
+        raise bad_request(part.path, "this provider takes images, PDFs and text, but no other kind of file")
     source = (
         {"type": "base64", "media_type": part.media_type, "data": part.as_base64()}
         if part.is_inline
@@ -97,7 +97,7 @@ def _web_search(search: WebSearch) -> Json:
     put(spec, "allowed_domains", search.allowed_domains or None)
     put(spec, "blocked_domains", search.blocked_domains or None)
     if search.allowed_domains and search.blocked_domains:
-        raise refusal(search.path, "this provider cannot both allow and block domains")
+        raise bad_request(search.path, "this provider cannot both allow and block domains")
     put(spec, "max_uses", search.max_uses)
     if location := {key: value for key, value in (search.location or {}).items() if value and key != "type"}:
         spec["user_location"] = {"type": "approximate", **location}

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from crosswire.protocol import Json
 from crosswire.translation.conversation import Reasoning
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
 
 TEXT_FIELDS = ("reasoning_content", "reasoning")
 _GROWING = ("text", "summary")
@@ -33,9 +33,9 @@ def merged(fragments: Iterable[Json]) -> list[Json]:
     return details
 
 
-def echo(message: Json, reasoning: Sequence[Reasoning], job: Job) -> None:
+def echo(message: Json, reasoning: Sequence[Reasoning], exchange: ExchangeState) -> None:
     """Puts reasoning on an assistant's message, where the message does not have it already."""
-    calls, policy = message.get("tool_calls") or [], job.target.reasoning_echo
+    calls, policy = message.get("tool_calls") or [], exchange.target.reasoning_echo
     if details := merged(detail for part in reasoning for detail in part.state.get("details", ())):
         message.setdefault("reasoning_details", details)
     for part in reasoning:
@@ -51,7 +51,7 @@ def echo(message: Json, reasoning: Sequence[Reasoning], job: Job) -> None:
             message.pop(name, None)
     elif field in TEXT_FIELDS and text:
         message[field] = message.get(field) or text
-    elif field == "think" and text and job.client != job.provider:
+    elif field == "think" and text and exchange.client != exchange.provider:
         message["content"] = f"<think>{text}</think>\n\n{message['content'] or ''}"
     if policy == "always" and calls and message.get("reasoning_content") is None:
         message["reasoning_content"] = text

@@ -4,9 +4,9 @@ from crosswire.protocol import Json, jsonio, sse
 from crosswire.translation.codec import Relay
 from crosswire.translation.conversation import Reasoning
 from crosswire.translation.events import Block, Progress, Reply
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
-from crosswire.translation.job import Job
-from crosswire.translation.rules import ids, kept, tools
+from crosswire.translation.rules import ids, saved_reasoning, tools
 from crosswire.translation.rules.errors import openai_error
 
 from . import reasoning_state
@@ -15,10 +15,12 @@ from .reply_writer import KEEP_ALIVE
 _SYSTEM_ROLES = ("system", "developer")
 
 
-def needs_lowering(payload: Json, job: Job) -> bool:
-    messages, target = payload["messages"], job.target
+def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
+    messages, target = payload["messages"], exchange.target
     is_particular = target.full_dialect or target.call_ids != "any"  # Others may have issued odd ids themselves.
-    if is_particular and not all(ids.is_accepted(call_id, job) for call_id in kept.call_ids_in(payload)):
+    if is_particular and not all(
+        ids.is_accepted(call_id, exchange) for call_id in saved_reasoning.call_ids_in(payload)
+    ):
         return True
     if not target.prefill and messages and messages[-1].get("role") == "assistant" and not messages[-1].get("prefix"):
         return True
@@ -32,39 +34,41 @@ def needs_lowering(payload: Json, job: Job) -> bool:
     return is_system != sorted(is_system, reverse=True) if target.late_system else any(is_system[1:])
 
 
-def prepare(payload: Json, job: Job) -> Json:
-    if not job.context.recalled and job.target.reasoning_echo == "received":
+def prepare(payload: Json, exchange: ExchangeState) -> Json:
+    if not exchange.context.recalled and exchange.target.reasoning_echo == "received":
         return payload
-    return payload | {"messages": [_with_reasoning(message, job) for message in payload["messages"]]}
+    return payload | {"messages": [_with_reasoning(message, exchange) for message in payload["messages"]]}
 
 
-def _with_reasoning(message: Json, job: Job) -> Json:
+def _with_reasoning(message: Json, exchange: ExchangeState) -> Json:
     calls = message.get("tool_calls") or []
     if message.get("role") != "assistant" or not isinstance(calls, list) or not all(type(c) is dict for c in calls):
         return message
     message = message | {"tool_calls": list(calls)} if calls else dict(message)
     states: list[Reasoning] = []
     for made in calls:
-        if str(made.get("id")) in job.context.recalled and isinstance(function := made.get("function"), dict):
-            call = tools.read_call(made["id"], str(function.get("name")), function.get("arguments"), "messages", job)
-            states += kept.recall(call.id, call.name, call.arguments, job)
-    reasoning_state.echo(message, states, job)
+        if str(made.get("id")) in exchange.context.recalled and isinstance(function := made.get("function"), dict):
+            call = tools.read_call(
+                made["id"], str(function.get("name")), function.get("arguments"), "messages", exchange
+            )
+            states += saved_reasoning.recall(call.id, call.name, call.arguments, exchange)
+    reasoning_state.echo(message, states, exchange)
     return message
 
 
 class ChatRelay(Relay):
-    def __init__(self, reply: Reply, progress: Progress, job: Job) -> None:
-        super().__init__(reply, progress, job)
+    def __init__(self, reply: Reply, progress: Progress, exchange: ExchangeState) -> None:
+        super().__init__(reply, progress, exchange)
         self._flowing = False
         self._plain = False  # Flowing, and the event at hand names no call.
         self._calls: set[Block] = set()
         self._named: list[tuple[str, bool]] = []  # For each of the event's `tool_calls`: its id, and if it is new.
 
     def call(self, block: Block) -> None:
-        if not self.job.target.full_dialect:
+        if not self.exchange.target.full_dialect:
             if is_new := block not in self._calls:
                 self._calls.add(block)
-                block.call_id = ids.for_relay(block.call_id, self.job)
+                block.call_id = ids.for_relay(block.call_id, self.exchange)
             self._named.append((block.call_id, is_new))
             self._plain = False
 

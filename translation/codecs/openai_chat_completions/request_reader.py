@@ -16,23 +16,23 @@ from crosswire.translation.conversation import (
     Turn,
     WebSearch,
 )
-from crosswire.translation.failure import refusal
-from crosswire.translation.job import Job
-from crosswire.translation.rules import freeform, kept, media, reasoning, tools
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.failure import bad_request
+from crosswire.translation.rules import freeform, media, reasoning, saved_reasoning, tools
 
 _PLAIN_FIELDS = frozenset(("role", "content", "tool_calls"))
 _LEGACY = "the deprecated `functions` form cannot be translated; use `tools`"
 
 
-def read(request: wire.Request, job: Job) -> Conversation:
+def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
     if (request.pop("n", None) or 1) > 1:
-        raise refusal("n", "this provider gives one choice for each request")
+        raise bad_request("n", "this provider gives one choice for each request")
     if "audio" in (request.pop("modalities", None) or ()):
-        raise refusal("modalities", "this provider cannot answer in audio")
+        raise bad_request("modalities", "this provider cannot answer in audio")
     if request.pop("functions", None):
-        raise refusal("functions", _LEGACY)
+        raise bad_request("functions", _LEGACY)
     conversation = Conversation(parallel_calls=request.get("parallel_tool_calls"))
-    conversation.turns = [_turn(message, place, job) for place, message in enumerate(request["messages"])]
+    conversation.turns = [_turn(message, place, exchange) for place, message in enumerate(request["messages"])]
     for place, tool in enumerate(request.get("tools") or ()):
         if tool["type"] == "other":
             conversation.lost_tools[f"tools[{place}]"] = tool["tag"]
@@ -72,47 +72,49 @@ def _tool(tool: wire.FunctionTool | wire.CustomTool) -> Tool:
     return declared
 
 
-def _turn(message: wire.Message, place: int, job: Job) -> Turn:
+def _turn(message: wire.Message, place: int, exchange: ExchangeState) -> Turn:
     role, given = message["role"], message.get("content")
-    content: list[Text | Media] = [Text(given)] if isinstance(given, str) else _parts(given or (), place, job)
+    content: list[Text | Media] = [Text(given)] if isinstance(given, str) else _parts(given or (), place, exchange)
     if role == "tool":
         cache = content[-1].cache if content else None
         return Turn("user", [Result(message.get("tool_call_id") or "", content, False, cache)])
     parts: list[Part] = [*content]
     is_plain = role != "function" and message.keys() <= _PLAIN_FIELDS
     if not is_plain:
-        parts += _seldom_used(message, f"messages[{place}]", job)
+        parts += _seldom_used(message, f"messages[{place}]", exchange)
     if role != "assistant":
         return Turn("user" if role == "user" else "system", parts)
     recalled = False
     for number, made in enumerate(message.get("tool_calls") or ()):
-        call = _call(made, f"messages[{place}].tool_calls[{number}]", job)
-        if call.id in job.context.recalled and (states := list(kept.recall(call.id, call.name, call.arguments, job))):
+        call = _call(made, f"messages[{place}].tool_calls[{number}]", exchange)
+        if call.id in exchange.context.recalled and (
+            states := list(saved_reasoning.recall(call.id, call.name, call.arguments, exchange))
+        ):
             at, recalled = len(parts) if number else 0, True
             parts[at:at] = states
         parts.append(call)
         is_plain = is_plain and "extra_content" not in made
     if not (recalled or is_plain) and (own := _own_reasoning(message)):
-        parts[:0] = [own] if reasoning.replayable(None, own.state, f"messages[{place}]", job) else []
+        parts[:0] = [own] if reasoning.replayable(None, own.state, f"messages[{place}]", exchange) else []
     return Turn("assistant", parts)
 
 
-def _seldom_used(message: wire.Message, path: str, job: Job) -> list[Part]:
+def _seldom_used(message: wire.Message, path: str, exchange: ExchangeState) -> list[Part]:
     if message["role"] == "function" or (message.get("function_call") or {}).get("name"):
-        raise refusal(path, _LEGACY)
+        raise bad_request(path, _LEGACY)
     if (message.get("audio") or {}).get("id"):
-        raise refusal(f"{path}.audio", media.HELD_ELSEWHERE)
+        raise bad_request(f"{path}.audio", media.HELD_ELSEWHERE)
     if message.get("name"):
-        job.losses.add(f"{path}.name", "this provider has no names for participants")
+        exchange.losses.add(f"{path}.name", "this provider has no names for participants")
     return [Text(message.get("refusal") or "")]
 
 
-def _call(made: wire.ToolCall, path: str, job: Job) -> Call:
+def _call(made: wire.ToolCall, path: str, exchange: ExchangeState) -> Call:
     if (function := made.get("function")) and (name := function.get("name")):
-        return tools.read_call(made.get("id"), name, function.get("arguments"), path, job)
+        return tools.read_call(made.get("id"), name, function.get("arguments"), path, exchange)
     if (custom := made.get("custom")) and (name := custom.get("name")):
         return freeform.call(made.get("id"), name, custom.get("input"))
-    raise refusal(path, "the call has no name")
+    raise bad_request(path, "the call has no name")
 
 
 def _own_reasoning(message: wire.Message) -> Reasoning | None:
@@ -128,7 +130,7 @@ def _own_reasoning(message: wire.Message) -> Reasoning | None:
     return Reasoning(text, state) if state else None
 
 
-def _parts(content: Iterable[wire.Part], message: int, job: Job) -> list[Text | Media]:
+def _parts(content: Iterable[wire.Part], message: int, exchange: ExchangeState) -> list[Text | Media]:
     parts: list[Text | Media] = []
     for place, part in enumerate(content):
         path = f"messages[{message}].content[{place}]"
@@ -148,7 +150,7 @@ def _parts(content: Iterable[wire.Part], message: int, job: Job) -> list[Text | 
         elif part["type"] == "document_url":
             parts.append(media.from_url(part["document_url"], media.PDF, path))
         elif part["type"] == "thinking":
-            job.losses.add(path, reasoning.FOREIGN)
+            exchange.losses.add(path, reasoning.FOREIGN)
         else:
-            raise refusal(path, f"a part of type {part['tag']} cannot be sent to this provider")
+            raise bad_request(path, f"a part of type {part['tag']} cannot be sent to this provider")
     return parts

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 
 from crosswire.protocol import Json
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Tool
-from crosswire.translation.failure import refusal
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.failure import bad_request
 from crosswire.translation.rules import history, media, tools
 from crosswire.translation.rules.controls import put
 
 from . import reasoning_state
 
 
-def write(conversation: Conversation, job: Job) -> Json:
+def write(conversation: Conversation, exchange: ExchangeState) -> Json:
     messages: list[Json] = []
     if conversation.system:
         # Many chat templates take one system message only, and only as a string.
         messages.append({"role": "system", "content": history.joined(conversation.system)})
     for turn in conversation.turns:
         if turn.role == "assistant":
-            messages.append(_assistant(turn.parts, job))
+            messages.append(_assistant(turn.parts, exchange))
             continue
         said: list[Text | Media] = []
         for part in turn.parts:
@@ -37,7 +37,7 @@ def write(conversation: Conversation, job: Job) -> Json:
     return body
 
 
-def _assistant(parts: list[Part], job: Job) -> Json:
+def _assistant(parts: list[Part], exchange: ExchangeState) -> Json:
     message: Json = {"role": "assistant", "content": history.joined(parts) or None}
     if calls := [
         {"id": part.id, "type": "function", "function": {"name": part.name, "arguments": tools.arguments_text(part)}}
@@ -46,8 +46,8 @@ def _assistant(parts: list[Part], job: Job) -> Json:
     ]:
         message["tool_calls"] = calls
     reasoning = [part for part in parts if type(part) is Reasoning]
-    if reasoning or job.target.reasoning_echo == "always":
-        reasoning_state.echo(message, reasoning, job)
+    if reasoning or exchange.target.reasoning_echo == "always":
+        reasoning_state.echo(message, reasoning, exchange)
     return message
 
 
@@ -72,7 +72,7 @@ def _attachment(part: Media) -> Json:
         put(image, "detail", part.detail)
         return {"type": "image_url", "image_url": image}
     if not part.is_inline:
-        raise refusal(part.path, "Chat Completions cannot fetch a document by its URL; send its data")
+        raise bad_request(part.path, "Chat Completions cannot fetch a document by its URL; send its data")
     return {"type": "file", "file": {"filename": media.file_name(part), "file_data": part.as_url()}}
 
 

@@ -7,8 +7,8 @@ from crosswire.protocol import RESPONSES, Json, jsonio, sse
 from crosswire.translation import envelope
 from crosswire.translation.codec import Relay
 from crosswire.translation.events import Progress, Reply
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
-from crosswire.translation.job import Job
 from crosswire.translation.rules import compaction, history, ids, reasoning
 from crosswire.translation.rules.ids import MARK
 
@@ -24,9 +24,9 @@ _WITH_ITEMS = frozenset(("response.output_item.added", _ITEM_DONE, *ENDS))
 _CALLS = ("function_call", "custom_tool_call")
 
 
-def needs_lowering(payload: Json, job: Job) -> bool:
+def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
     items = payload["input"] if isinstance(payload.get("input"), list) else []
-    target, tools = job.target, payload.get("tools") or []
+    target, tools = exchange.target, payload.get("tools") or []
     if not (target.full_dialect and target.late_system):
         is_system = [item.get("role") in ("system", "developer") for item in items]
         if is_system != sorted(is_system, reverse=True):
@@ -49,42 +49,42 @@ def _holds(entries: Any, prefixes: tuple[str, ...]) -> bool:
     )
 
 
-def prepare(payload: Json, job: Job) -> Json:
+def prepare(payload: Json, exchange: ExchangeState) -> Json:
     if not isinstance(payload.get("input"), list):
         return payload
-    items = (_for_this_provider(item, place, job) for place, item in enumerate(payload["input"]))
+    items = (_for_this_provider(item, place, exchange) for place, item in enumerate(payload["input"]))
     return payload | {"input": [item for item in items if item is not None]}
 
 
-def _for_this_provider(item: Json, place: int, job: Job) -> Json | None:
+def _for_this_provider(item: Json, place: int, exchange: ExchangeState) -> Json | None:
     kind, blob = item.get("type"), item.get("encrypted_content")
     minted = f"_{MARK}" in str(item.get("id"))[:8]
     if kind == "compaction" and envelope.is_ours(blob):
         return {"type": "message", "role": "user", "content": compaction.expand(blob, f"input[{place}]")}
     if kind == "reasoning":
         if envelope.is_ours(blob):
-            if own := reasoning_item(envelope.unseal(str(blob), RESPONSES, job.target.issuer) or {}):
+            if own := reasoning_item(envelope.unseal(str(blob), RESPONSES, exchange.target.issuer) or {}):
                 return own
-        elif job.target.full_dialect and item.get("content"):  # An open model's raw text, which OpenAI refuses.
-            job.losses.add(f"input[{place}].content", reasoning.FOREIGN)
+        elif exchange.target.full_dialect and item.get("content"):  # An open model's raw text, which OpenAI refuses.
+            exchange.losses.add(f"input[{place}].content", reasoning.FOREIGN)
             return _without(item, "content", "id") if blob else None
         # With nothing encrypted and nothing stored, a vendor cannot have issued it.
-        elif blob or not (minted or (job.target.full_dialect and job.payload.get("store") is False)):
+        elif blob or not (minted or (exchange.target.full_dialect and exchange.payload.get("store") is False)):
             return _without(item, "id") if minted else item
-        job.losses.add(f"input[{place}]", reasoning.FOREIGN)
+        exchange.losses.add(f"input[{place}]", reasoning.FOREIGN)
         return None
     if minted and kind == "web_search_call":
         return {
             "type": "message",
             "role": "assistant",
-            "content": history.stand_in(kind, item, f"input[{place}]", job).text,
+            "content": history.stand_in(kind, item, f"input[{place}]", exchange).text,
         }
     if kind == "item_reference" or not (kind or "role" in item):
         return item
-    if not kind and not job.target.full_dialect:
+    if not kind and not exchange.target.full_dialect:
         item = {**item, "type": "message"}  # llama.cpp cannot tell an assistant's message without it.
     # The provider would look the id up, or miss the reasoning that it expects with it.
-    return _without(item, "id") if minted or (job.target.full_dialect and _has_foreign_id(item)) else item
+    return _without(item, "id") if minted or (exchange.target.full_dialect and _has_foreign_id(item)) else item
 
 
 def _has_foreign_id(item: Json) -> bool:
@@ -97,8 +97,8 @@ def _without(item: Json, *names: str) -> Json:
 
 
 class ResponsesRelay(Relay):
-    def __init__(self, reply: Reply, progress: Progress, job: Job) -> None:
-        super().__init__(reply, progress, job)
+    def __init__(self, reply: Reply, progress: Progress, exchange: ExchangeState) -> None:
+        super().__init__(reply, progress, exchange)
         self._opening: list[Json] = []
         self._done_items: list[Any] = []
         self._flowing = False
@@ -137,7 +137,7 @@ class ResponsesRelay(Relay):
 
     def _put_ids(self, event: Json) -> bool:
         """A call is told of up to three times, and gets the same id each time. Says whether any had to change."""
-        if self.job.target.full_dialect:
+        if self.exchange.target.full_dialect:
             return False
         is_end, index, changed = event["type"] in ENDS, event.get("output_index"), False
         for item in (event.get("response", {}).get("output") or ()) if is_end else [event.get("item") or {}]:
@@ -146,11 +146,11 @@ class ResponsesRelay(Relay):
             native = item.get("call_id") or ""
             given, begun = self._given[native], self._begun[native]
             if is_end:
-                call_id = given.pop(0) if given else ids.for_relay(native, self.job)
+                call_id = given.pop(0) if given else ids.for_relay(native, self.exchange)
             elif event["type"] == _ITEM_DONE and begun:
                 call_id = begun.pop(index if index in begun else next(iter(begun)))
             else:
-                given.append(call_id := ids.for_relay(native, self.job))
+                given.append(call_id := ids.for_relay(native, self.exchange))
                 if event["type"] != _ITEM_DONE:
                     begun[index] = call_id
             item["call_id"], changed = call_id, changed or call_id != native

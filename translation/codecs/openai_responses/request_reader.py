@@ -6,8 +6,8 @@ from crosswire.protocol import Json
 from crosswire.protocol import openai_responses as wire
 from crosswire.protocol.validation import Other
 from crosswire.translation.conversation import Conversation, Media, Part, Reasoning, Result, Text, Tool, Turn, WebSearch
-from crosswire.translation.failure import refusal
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.failure import bad_request
 from crosswire.translation.rules import compaction, controls, freeform, history, media, reasoning, tools
 
 SEARCH_TOOL = "tool_search"
@@ -20,15 +20,15 @@ _HELD_ELSEWHERE = "this refers to content that another server holds; send the co
 _CIPHERTEXT = "gAAAAA"  # How OpenAI's Fernet tokens begin.
 
 
-def read(request: wire.Request, job: Job) -> Conversation:
+def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
     for name in ("previous_response_id", "conversation", "prompt"):
         if request.get(name):
-            raise refusal(name, _HELD_ELSEWHERE)
+            raise bad_request(name, _HELD_ELSEWHERE)
     request.pop("store", None)  # The caller's business.
     for wanted in request.get("include") or ():
         if wanted not in ("reasoning.encrypted_content", "web_search_call.action.sources"):
-            job.losses.add("include", f"{wanted:.60} is not carried")
-    reader = _Reader(request, job)
+            exchange.losses.add("include", f"{wanted:.60} is not carried")
+    reader = _Reader(request, exchange)
     conversation = reader.conversation
     conversation.system.append(Text(request.get("instructions") or ""))
     reader.declare(request.get("tools") or (), "tools")
@@ -61,8 +61,8 @@ def _choose(request: wire.Request, conversation: Conversation) -> None:
 
 
 class _Reader:
-    def __init__(self, request: wire.Request, job: Job) -> None:
-        self.request, self.job = request, job
+    def __init__(self, request: wire.Request, exchange: ExchangeState) -> None:
+        self.request, self.exchange = request, exchange
         self.conversation = Conversation(parallel_calls=request.get("parallel_tool_calls"))
 
     def declare(self, specs: Sequence[wire.Tool], list_path: str) -> list[Tool]:
@@ -96,17 +96,19 @@ class _Reader:
         if spec["type"] == "tool_search":
             if spec.get("execution") == "client":
                 return [Tool(SEARCH_TOOL, spec.get("description"), spec.get("parameters"), kind="search")]
-            self.job.losses.add(path, "this provider cannot search tools, so it is shown them all")
+            self.exchange.losses.add(path, "this provider cannot search tools, so it is shown them all")
         elif spec["type"] == "other":
             self.conversation.lost_tools[path] = spec["tag"]
         else:
             filters = spec.get("filters") or {}
             domains = filters.get("allowed_domains"), filters.get("blocked_domains")
             self.conversation.web_search = WebSearch(path, *domains, spec.get("user_location"))
-            if self.job.provider == self.job.client and self.job.target.full_dialect:
+            if self.exchange.provider == self.exchange.client and self.exchange.target.full_dialect:
                 self.conversation.web_search.live = spec.get("external_web_access")
             elif spec.get("external_web_access") is False:
-                self.job.losses.add(f"{path}.external_web_access", "this provider cannot limit search to cached pages")
+                self.exchange.losses.add(
+                    f"{path}.external_web_access", "this provider cannot limit search to cached pages"
+                )
         return []
 
     def turn(self, item: wire.Item, path: str) -> Turn | None:
@@ -130,27 +132,27 @@ class _Reader:
         if item["type"] == "configuration_update":
             self._update(item, path)
         else:
-            self.job.compact = True
+            self.exchange.compact = True
         return None
 
     def _call(self, item: wire.ToolCall, path: str) -> Part:
         name = SEARCH_TOOL if item["type"] == "tool_search_call" else item.get("name")
         if item["type"] == "tool_search_call" and item.get("execution") != "client":
-            return history.stand_in(item["type"], dict(item), path, self.job)
+            return history.stand_in(item["type"], dict(item), path, self.exchange)
         if not name:
-            raise refusal(f"{path}.name", "the call has no name")
+            raise bad_request(f"{path}.name", "the call has no name")
         if item["type"] == "custom_tool_call":
             call = freeform.call(item.get("call_id"), name, item.get("input"))
         else:
-            call = tools.read_call(item.get("call_id"), name, item.get("arguments"), f"{path}.arguments", self.job)
+            call = tools.read_call(item.get("call_id"), name, item.get("arguments"), f"{path}.arguments", self.exchange)
         call.namespace = item.get("namespace")
         return call
 
     def _reasoning(self, item: wire.Reasoning, path: str) -> Turn | None:
         blob = item.get("encrypted_content")
-        raw = None if self.job.target.full_dialect else item.get("content")  # OpenAI refuses an open model's text.
+        raw = None if self.exchange.target.full_dialect else item.get("content")  # OpenAI refuses an open model's text.
         native: Json = {"encrypted_content": blob} if blob else {"content": raw}
-        state = reasoning.replayable(blob, native | {"summary": item.get("summary") or []}, path, self.job)
+        state = reasoning.replayable(blob, native | {"summary": item.get("summary") or []}, path, self.exchange)
         text = "".join(part["text"] for part in item.get("summary") or item.get("content") or ())
         return Turn("assistant", [Reasoning(text, state)]) if state else None
 
@@ -168,7 +170,7 @@ class _Reader:
 
     def _update(self, item: wire.ConfigurationUpdate, path: str) -> None:
         if item.get("tools"):
-            raise refusal(f"{path}.tools", "this provider cannot change tools this way; change `tools` itself")
+            raise bad_request(f"{path}.tools", "this provider cannot change tools this way; change `tools` itself")
         for name, changes in (("reasoning", item.get("reasoning")), ("text", item.get("text"))):
             if changes:
                 controls.update(self.request, name, changes)
@@ -176,15 +178,15 @@ class _Reader:
     def _hosted(self, item: Other, path: str) -> Turn | None:
         kind, turns = item["tag"], self.conversation.turns
         if kind == "item_reference":
-            raise refusal(path, _HELD_ELSEWHERE)
+            raise bad_request(path, _HELD_ELSEWHERE)
         if kind in HOLD_MEDIA or not kind.endswith(HOSTED_ACTIONS + HOSTED_RESULTS):
-            raise refusal(path, f"a {kind} item cannot be sent to this provider")
+            raise bad_request(path, f"a {kind} item cannot be sent to this provider")
         before = turns[-1].parts[-1] if turns and turns[-1].parts else None
         if kind == "web_search_call" and isinstance(before, Reasoning) and len(before.state.get("blocks", ())) > 1:
             return None  # The provider's own record of this search came just before it.
         return Turn(
             "assistant" if kind.endswith(HOSTED_ACTIONS) else "user",
-            [history.stand_in(kind, item["raw"], path, self.job)],
+            [history.stand_in(kind, item["raw"], path, self.exchange)],
         )
 
     def _content(
@@ -197,7 +199,7 @@ class _Reader:
             if part["type"] == "input_text" or part["type"] == "output_text" or part["type"] == "text":
                 parts.append(Text(part["text"], None, phase))
                 if part.get("annotations"):
-                    self.job.losses.add(
+                    self.exchange.losses.add(
                         f"{item}.{field}[{place}].annotations", "citations in the history are not carried"
                     )
                 continue
@@ -206,7 +208,7 @@ class _Reader:
                 parts.append(Text(part["refusal"]))
             elif part["type"] == "input_image":
                 if not (url := part.get("image_url")):
-                    raise refusal(path, media.HELD_ELSEWHERE)
+                    raise bad_request(path, media.HELD_ELSEWHERE)
                 parts.append(image := media.from_url(url, media.IMAGE, path))
                 image.detail = part.get("detail")
             elif part["type"] == "input_file":
@@ -214,8 +216,8 @@ class _Reader:
             elif part["type"] == "encrypted_content":
                 # Codex wraps a sub-agent's task so, and it is plain text unless OpenAI's own model wrote it.
                 if part["encrypted_content"].startswith(_CIPHERTEXT):
-                    raise refusal(path, "this message was encrypted by OpenAI, and no other provider can read it")
+                    raise bad_request(path, "this message was encrypted by OpenAI, and no other provider can read it")
                 parts.append(Text(part["encrypted_content"]))
             elif part["type"] == "other":
-                raise refusal(path, f"a part of type {part['tag']} cannot be sent to this provider")
+                raise bad_request(path, f"a part of type {part['tag']} cannot be sent to this provider")
         return parts

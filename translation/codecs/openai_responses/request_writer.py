@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from crosswire.protocol import Json
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Tool, WebSearch
-from crosswire.translation.job import Job
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import history, media, tools
 from crosswire.translation.rules.controls import put
 
 
-def write(conversation: Conversation, job: Job) -> Json:
+def write(conversation: Conversation, exchange: ExchangeState) -> Json:
     body: Json = {}
     put(body, "instructions", history.joined(conversation.system) or None)
     items: list[Json] = []
     for turn in conversation.turns:
         if turn.role == "assistant":
-            items += _assistant(turn.parts, job)
+            items += _assistant(turn.parts, exchange)
             continue
         items += [_output(part) for part in turn.parts if type(part) is Result]
         if said := [part for part in turn.parts if isinstance(part, Text | Media)]:
@@ -25,7 +25,7 @@ def write(conversation: Conversation, job: Job) -> Json:
     body |= {"input": items, "store": False, "include": ["reasoning.encrypted_content"]}
     specs = [_tool(tool) for tool in conversation.tools]
     if conversation.web_search:
-        specs.insert(0, _web_search(conversation.web_search, job))
+        specs.insert(0, _web_search(conversation.web_search, exchange))
         body["include"].append("web_search_call.action.sources")
     if specs:
         body["tools"] = specs
@@ -41,7 +41,7 @@ def reasoning_item(state: Json) -> Json | None:
     return {"type": "reasoning", "summary": [], **state}
 
 
-def _assistant(parts: list[Part], job: Job) -> list[Json]:
+def _assistant(parts: list[Part], exchange: ExchangeState) -> list[Json]:
     """Calls go last: some providers refuse anything between a call and its output."""
     items: list[Json] = []
     calls: list[Json] = []
@@ -52,7 +52,7 @@ def _assistant(parts: list[Part], job: Job) -> list[Json]:
             calls.append({"type": "function_call", "call_id": part.id, "name": part.name, "arguments": arguments})
         elif isinstance(part, Text):
             items.append({"type": "message", "role": "assistant", "content": part.text})
-            if job.target.full_dialect and (part.phase or reasoned):
+            if exchange.target.full_dialect and (part.phase or reasoned):
                 # The other protocols cannot keep the model's own label, but the turn's shape tells it.
                 calling = any(type(other) is Call for other in parts)
                 items[-1]["phase"] = part.phase or ("commentary" if calling else "final_answer")
@@ -94,7 +94,7 @@ def _tool(tool: Tool) -> Json:
     return spec | {"parameters": tool.schema, "strict": tool.strict}
 
 
-def _web_search(search: WebSearch, job: Job) -> Json:
+def _web_search(search: WebSearch, exchange: ExchangeState) -> Json:
     spec: Json = {"type": "web_search"}
     if search.allowed_domains:
         spec["filters"] = {"allowed_domains": search.allowed_domains}
@@ -102,7 +102,7 @@ def _web_search(search: WebSearch, job: Job) -> Json:
         spec["user_location"] = {"type": "approximate"} | search.location
     put(spec, "external_web_access", search.live)
     if search.max_uses:
-        job.losses.add(f"{search.path}.max_uses", "Responses has no limit for one tool")
+        exchange.losses.add(f"{search.path}.max_uses", "Responses has no limit for one tool")
     return spec
 
 

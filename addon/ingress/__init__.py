@@ -1,0 +1,1 @@
+"""Who may ask, which endpoint they ask for, and what the request says."""

@@ -1,0 +1,82 @@
+"""Decides from its head alone whether a request is served here, passed on untouched, or answered at once."""
+
+from typing import Literal
+from urllib.parse import urlsplit
+
+from crosswire.addon.config import Config
+from crosswire.addon.ingress import access, credentials, endpoints
+from crosswire.addon.ingress.request import Answer, Incoming
+from crosswire.addon.routing import routes
+from crosswire.protocol import RESPONSES
+from crosswire.translation import Failure
+
+type Verdict = Literal["serve", "pass"] | Answer
+
+OWN_PAGES = ("/healthz", "/metrics")
+_PROBES = ("/api/hello", "/v1/oauth/hello")  # Claude Code will not start unless these answer.
+_ACCOUNT_CHECK = "/wham/accounts/check"  # Nor will Codex, with a ChatGPT login.
+_PROBED_HOSTS = ("platform.claude.com",)  # It holds logins, so it is decrypted only to be answered offline.
+
+
+def admit(request: Incoming, config: Config) -> Verdict:
+    """Raises `Failure` for a refusal. For CONNECT, to serve is to decrypt."""
+    access.check_machine(request, config)
+    if not request.is_own_address and not config.decrypts(request.host, request.port):
+        if not config.offline:
+            return "pass"
+        if request.host not in _PROBED_HOSTS:
+            raise Failure(403, f"Crosswire is offline, and {request.host} is not one of its providers.")
+    if request.method == "CONNECT":
+        return "serve"
+    if request.path.endswith("/responses") and request.named.get(b"upgrade", b"").lower() == b"websocket":
+        # Codex falls back to POST at once on this status, and only on this one.
+        raise Failure(426, "Crosswire serves Responses over HTTP, not WebSocket. Use POST.")
+    call = endpoints.recognise(request.method, request.path)
+    if call and call.action == "models" and config.uses_original and may_pass(request, config):
+        return "pass"  # The vendor's own list is the true one.
+    if call or request.is_own_address:
+        access.check_not_a_web_page(request, config)
+    if call or (request.is_own_address and request.path in OWN_PAGES):
+        length = request.named.get(b"content-length", b"")
+        if length.isdigit() and int(length) > endpoints.MAX_REQUEST_BYTES:
+            raise Failure(413, endpoints.TOO_LARGE)
+        return "serve"
+    return _side_request(request, config)
+
+
+def may_pass(request: Incoming, config: Config) -> bool:
+    return not (request.is_own_address or config.offline or credentials.has_only_placeholder(request))
+
+
+def check_search(request: Incoming, call: endpoints.Call, config: Config) -> None:
+    """Codex's web search holds conversation text, so it may go only to the vendor that its model is routed to."""
+    if not may_pass(request, config):
+        raise _not_passed(request, config)
+    try:
+        model = endpoints.read_payload(request)["model"]
+    except Failure:
+        is_chosen = config.sends_to(request.host)
+    else:
+        plan = routes.plan(config, model, RESPONSES, endpoints.addressed_base(request, call))
+        is_chosen = urlsplit(plan.destinations[0].provider.base_url).hostname == request.host.lower()
+    if not is_chosen:
+        raise Failure(404, f"Crosswire does not pass this search on: its model is not routed to {request.host}.")
+
+
+def _side_request(request: Incoming, config: Config) -> Verdict:
+    if may_pass(request, config):
+        return "pass"
+    if request.path.endswith(_PROBES):
+        return Answer.json({})
+    if request.path.endswith(_ACCOUNT_CHECK) and (account := request.named.get(b"chatgpt-account-id")):
+        anywhere = dict.fromkeys(("workspace_backend_origin", "account_routing_override"), "NO_CONSTRAINT")
+        return Answer.json({"accounts": [{"id": account.decode(errors="replace"), **anywhere}]})
+    raise _not_passed(request, config)
+
+
+def _not_passed(request: Incoming, config: Config) -> Failure:
+    if request.is_own_address:
+        hint = "It serves POST /v1/responses, /v1/chat/completions and /v1/messages."
+    else:
+        hint = "It is offline." if config.offline else "It has only a placeholder for a key."
+    return Failure(404, f"Crosswire does not answer or pass on {request.method} {request.path[:200]}. {hint}")

@@ -1,5 +1,0 @@
-"""What mitmweb and saved flows show of an exchange."""
-
-from crosswire.addon.inspection.record import annotate, keeps_flows
-
-__all__ = ["annotate", "keeps_flows"]

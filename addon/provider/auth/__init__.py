@@ -1,0 +1,1 @@
+"""The ways to log in to a provider, one file each."""

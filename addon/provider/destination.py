@@ -1,0 +1,42 @@
+"""A provider as the user set it up, and one of its models as the place that a request goes to."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from crosswire.addon.provider.profile import Preset, Profile
+from crosswire.protocol import RESPONSES, Json, Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class Timeouts:
+    connect: float = 10
+    first_byte: float = 600
+    idle: float = 600
+    tool_call: float = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    name: str
+    protocol: Protocol
+    base_url: str
+    api_keys: tuple[str, ...] = field(default=(), repr=False)
+    missing_variable: str | None = None
+    timeouts: Timeouts = Timeouts()
+    preset: Preset | None = field(default=None, repr=False, compare=False)
+    settings: Json = field(default_factory=dict, repr=False, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    provider: Provider
+    model: str
+    profile: Profile
+    kind: Literal["configured", "original", "demo"]
+    translated: bool  # The client speaks another protocol.
+
+    @property
+    def state_holder(self) -> str | None:
+        """The provider's issuer tag, if it holds responses itself and compacts them."""
+        target = self.profile.target
+        return target.issuer if self.provider.protocol == RESPONSES and target.full_dialect else None

@@ -1,0 +1,1 @@
+"""What is recorded about requests: the log line, usage and metrics."""

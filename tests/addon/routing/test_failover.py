@@ -1,0 +1,130 @@
+import time
+from email.utils import formatdate
+from types import SimpleNamespace
+
+import pytest
+
+from crosswire.addon.config import load_config
+from crosswire.addon.routing import failover, routes
+from crosswire.addon.routing.failover import COOL_DOWN_SECONDS, LONGEST_COOL_DOWN_SECONDS, Balancer
+from crosswire.protocol import CHAT
+from crosswire.translation import Failure
+
+ROUTES = """
+providers:
+  main: {protocol: openai_chat_completions, base_url: "http://main.invalid", api_key: main-key}
+  spare: {protocol: anthropic_messages, base_url: "http://spare.invalid", api_key: spare-key}
+routes:
+  - {model: m, provider: main, fallback: [{provider: spare}]}
+"""
+FIRST_TURN = {"messages": [{"role": "user", "content": "Hello"}]}
+LATER_TURN = {"messages": [*FIRST_TURN["messages"], {"role": "assistant", "content": "Hi"}]}
+
+
+@pytest.fixture
+def clock():
+    return SimpleNamespace(now=1000.0)
+
+
+@pytest.fixture
+def set_out(tmp_path, clock):
+    (tmp_path / "routes.yaml").write_text(ROUTES)
+    plan = routes.plan(load_config(tmp_path / "routes.yaml", {}), "m", CHAT, None)
+    balancer = Balancer(lambda: clock.now)
+    return lambda payload=FIRST_TURN: balancer.candidates(plan, payload)
+
+
+def order(itinerary):
+    return [candidate.destination.provider.name for candidate in itinerary]
+
+
+def fail_next(itinerary, status, retry_after=None):
+    itinerary.failed(next(iter(itinerary)), Failure(status, "No.", retry_after=retry_after))
+    return itinerary
+
+
+def succeed_next(itinerary, response_id=None):
+    itinerary.succeeded(next(iter(itinerary)), response_id)
+
+
+@pytest.mark.parametrize("status", [402, 408, 429, 500, 529])
+@pytest.mark.parametrize(("asked", "wait"), [(None, COOL_DOWN_SECONDS), (90, 90), (1e6, LONGEST_COOL_DOWN_SECONDS)])
+def test_a_provider_comes_last_for_as_long_as_it_asks_within_reason(set_out, clock, status, asked, wait):
+    assert order(fail_next(set_out(), status, asked)) == ["spare"]
+    clock.now += wait - 0.5
+    assert order(set_out()) == ["spare", "main"]
+    clock.now += 1
+    assert order(set_out()) == ["main", "spare"]
+
+
+def test_a_reply_that_began_earlier_does_not_cut_a_cool_down_short(set_out):
+    under_way = set_out()
+    fail_next(set_out(), 503, 60)
+    succeed_next(under_way)
+    assert order(set_out()) == ["spare", "main"]
+
+
+def test_when_all_are_cooling_the_nearest_to_its_return_goes_first(set_out):
+    fail_next(fail_next(set_out(), 429, 60), 429, 30)
+    assert order(set_out()) == ["spare", "main"]
+
+
+def test_a_broken_fallback_does_not_hide_a_first_choice_that_is_cooling(set_out):
+    fail_next(set_out(), 500)
+    assert order(fail_next(set_out(), 401)) == ["main"]
+
+
+def test_a_request_that_a_fallback_refuses_still_reaches_a_first_choice_that_is_cooling(set_out):
+    fail_next(set_out(), 500)
+    assert order(fail_next(set_out(), 400)) == ["main"]
+
+
+def test_only_later_turns_follow_a_conversation_to_its_fallback(set_out, clock):
+    succeed_next(fail_next(set_out(), 500), "resp_1")
+    clock.now += 60
+    payloads = FIRST_TURN, LATER_TURN, {"previous_response_id": "resp_1"}, {"previous_response_id": ["odd"]}
+    assert [order(set_out(payload))[0] for payload in payloads] == ["main", "spare", "spare", "main"]
+
+
+def test_the_oldest_conversations_are_forgotten(set_out, clock, monkeypatch):
+    monkeypatch.setattr(failover, "_REMEMBERED", 2)
+    succeed_next(fail_next(set_out(), 500))
+    clock.now += 60
+    for text in "ab":
+        succeed_next(set_out({"input": text}))
+    assert order(set_out(LATER_TURN))[0] == "main"
+
+
+def test_errors_rank_by_what_the_client_can_do_about_them():
+    ranked = [
+        Failure(400, "overflow", "context_length_exceeded"),
+        Failure(429, "short wait", retry_after=1),
+        Failure(429, "long wait", retry_after=100),
+        Failure(400, "bad request"),
+        Failure(429, "no credit", "insufficient_quota"),
+        Failure(502, "unreachable"),
+    ]
+    for place, best in enumerate(ranked):
+        chosen = failover.most_useful([("name", failure) for failure in reversed(ranked[place:])])
+        assert chosen.message.startswith(best.message)
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({b"retry-after": b" 3 "}, 3),
+        ({b"retry-after": b"0.5"}, 0.5),
+        ({b"retry-after": b"3", b"retry-after-ms": b"250"}, 0.25),
+        ({b"retry-after": b"3", b"retry-after-ms": b"soon"}, 3),
+        ({b"retry-after": b"Sun, 06 Nov 1994 08:49:37 GMT"}, 0),
+        ({b"retry-after": b"9" * 400}, 7 * 86_400),
+        ({b"retry-after": b"Sun, 06 Nov 99999999999999999999 08:49:37 GMT"}, None),
+        *(({b"retry-after": value}, None) for value in (b"", b"-1", b"nan", b"\xb2")),
+    ],
+)
+def test_retry_after_is_read_in_all_its_forms(headers, seconds):
+    assert failover.retry_after(headers) == seconds
+
+
+def test_retry_after_may_be_a_date():
+    assert 60 < failover.retry_after({b"retry-after": formatdate(time.time() + 120, usegmt=True).encode()}) <= 120

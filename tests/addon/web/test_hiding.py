@@ -1,0 +1,26 @@
+import json
+
+import pytest
+
+from crosswire.addon.web import reading
+from crosswire.addon.web.hiding import without_keys
+from tests.support import replies
+from tests.support.protocols import PROTOCOLS
+from tests.support.replies import Answer
+
+KEY = "sk-abc def ghi"  # The harness streams one word at a time.
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_key_that_is_streamed_in_pieces_is_hidden(protocol):
+    stream = b"".join(replies.frames(protocol, Answer(f'Say "{KEY}" twice: {KEY}', f"Is {KEY} it?")))
+    hidden = without_keys(stream, [KEY])
+    assert b"sk-abc" not in hidden
+    shown = reading.reply(protocol, hidden)
+    assert "Is ************** it?" in shown
+    assert 'Say "**************" twice: **************' in shown
+
+
+def test_a_short_word_that_serves_as_a_key_is_left_alone():
+    stream = b"".join(b"data: %b\n\n" % json.dumps({"delta": piece}).encode() for piece in ("no", "ne", "none"))
+    assert without_keys(stream, ["none"]) == stream
