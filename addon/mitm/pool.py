@@ -85,7 +85,7 @@ class _Transfer:
         return self
 
     def _request(self) -> http.Request:
-        tls, host, port, path = self._endpoint
+        tls, host, port, path, method = self._endpoint
         scheme = "https" if tls else "http"
         authority = url.hostport(scheme, f"[{host}]" if ":" in host else host, port).encode("idna")
         fields = [(b"host", authority), *self._headers, (b"content-length", b"%d" % len(self._body))]
@@ -94,7 +94,7 @@ class _Transfer:
         if by_proxy and (login := ctx.master.addons.get("upstreamauth").auth):
             fields.append((b"proxy-authorization", login))
         target = authority if by_proxy else b""
-        line = b"POST", scheme.encode(), target, path.encode(), b"HTTP/1.1"
+        line = method.encode(), scheme.encode(), target, path.encode(), b"HTTP/1.1"
         return http.Request(host, port, *line, http.Headers(fields), None, None, 0.0, None)
 
     def on_end(self) -> None:

@@ -9,7 +9,8 @@ class Endpoint(NamedTuple):
     tls: bool
     host: str
     port: int
-    path: str
+    path: str  # With its query.
+    method: str = "POST"
 
 
 class Listener(Protocol):
