@@ -23,8 +23,9 @@ class Provider:
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     missing_variable: str | None = None
     timeouts: Timeouts = Timeouts()
-    preset: Preset | None = field(default=None, repr=False, compare=False)
-    settings: Json = field(default_factory=dict, repr=False, compare=False)
+    preset: Preset | None = field(default=None, repr=False)
+    # Compared, as every field must be for a cache to be keyed by a provider, but a dict cannot be hashed.
+    settings: Json = field(default_factory=dict, repr=False, hash=False)
 
 
 @dataclass(frozen=True, slots=True)

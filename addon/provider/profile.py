@@ -54,8 +54,13 @@ class Profile:
     stale_reasoning: frozenset[int] = frozenset()  # Values of `hash`, so no text is kept.
     refused_efforts: tuple[str, ...] = ()
     window_margin: int = 2048  # Tokens by which the input may exceed its estimate.
+    explicit: frozenset[str] = field(default=frozenset(), compare=False)  # The settings that the user gave.
 
     def overlaid(self, settings: Json) -> "Profile":
+        """Return the profile with the user's own settings, which no lesson may change."""
+        return replace(self.adjusted(settings), explicit=self.explicit.union(settings))
+
+    def adjusted(self, settings: Json) -> "Profile":
         """Headers, bodies and dropped fields add up; any other setting replaces the one below it."""
         own: Json = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
         target = {name: own.pop(name) for name in _TARGET_FIELDS & own.keys()}
@@ -68,10 +73,12 @@ class Profile:
         for name in own.keys() & {"headers", "extra_body", "default_body"}:
             own[name] = merged(getattr(self, name), own[name])
         own["drop_fields"] = tuple(dict.fromkeys((*self.drop_fields, *own.get("drop_fields", ()))))
+        own["refused_efforts"] = tuple(dict.fromkeys((*self.refused_efforts, *own.get("refused_efforts", ()))))
+        own["stale_reasoning"] = self.stale_reasoning.union(own.get("stale_reasoning", ()))
         return replace(self, target=replace(self.target, **target), **own)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Preset:
     name: str
     urls: Mapping[Protocol, str]  # The first is the default. Empty text where each user has an address of their own.
@@ -127,5 +134,5 @@ def build_profile(preset: Preset | None, protocol: Protocol, base_url: str, mode
     for rule in preset.rules if preset else ():
         settings = dict(rule)
         if settings.pop("protocol", protocol) == protocol and re.search(settings.pop("model", ""), model.lower()):
-            profile = profile.overlaid(settings)
+            profile = profile.adjusted(settings)
     return profile
