@@ -31,7 +31,8 @@ class TooLarge(WireError):
 class Decoder:
     def __init__(self, encoding: str, limit: int) -> None:
         if encoding not in _STARTERS:
-            raise WireError(f"the content encoding {encoding[:40]!r} is not one of {', '.join(_STARTERS)}")
+            shown = encoding if len(encoding) <= 40 else "..."
+            raise WireError(f"the content encoding {shown!r} is not one of {', '.join(_STARTERS)}")
         self._encoding, self._limit = encoding, limit
         self._stream = _STARTERS[encoding]()
 

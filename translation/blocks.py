@@ -39,6 +39,7 @@ class Blocks:
         self._last_text: Block | None = None
         self._braces: defaultdict[Block, _Braces] = defaultdict(_Braces)
         self.argument_pieces = 0
+        self.content_pieces = 0
 
     @property
     def in_call(self) -> bool:
@@ -46,6 +47,8 @@ class Blocks:
 
     def delta(self, kind: Kind, key: Hashable, text: str) -> None:
         """Text, a refusal or reasoning."""
+        if text:
+            self.content_pieces += 1
         if self._stops and kind == "text" and not self.reply.stop_sequence:
             if key != self._text_key:
                 self._release_held_text()
@@ -96,7 +99,9 @@ class Blocks:
             text = text.lstrip()
         if not text or self.reply.stop_sequence:
             return
-        self.argument_pieces += not text.isspace()
+        if not text.isspace():
+            self.argument_pieces += 1
+            self.content_pieces += 1
         if not block.closed:
             self._append(block, text)
         elif not text.isspace() and not self.watching:
@@ -148,6 +153,18 @@ class Blocks:
         reply.ending, reply.stop_sequence = ending, stop_sequence if ending == "stop_sequence" else None
         self._writer.finish()
 
+    def finish_early(self) -> None:
+        """At a stop sequence that is enforced here. The provider's usage would come only after all that it writes."""
+        reply = self.reply
+        blocks = (*reply.blocks, *self._queue)
+        written = sum(tokens.estimate_text("".join(block.pieces)) for block in blocks)
+        reply.usage = reply.usage._replace(
+            input=reply.usage.input or tokens.estimate_request(self.exchange.payload),
+            output=max(reply.usage.output, written),
+        )
+        self.exchange.losses.add("usage", "the reply was ended at a stop sequence, so the counts are estimates")
+        self.finish("stop_sequence")
+
     def _says_nothing(self) -> bool:
         if self.reply.stop_sequence or (self.watching and self.exchange.target.full_dialect):
             return False  # The vendor's own client may be reading kinds of block that are not known here.
@@ -171,6 +188,7 @@ class Blocks:
         if len(self.reply.blocks) + len(self._queue) >= MAX_BLOCKS:
             raise WireError(f"it has more than {MAX_BLOCKS:,} parts")
         self._flowing = None
+        self.content_pieces += 1
         self._queue += self._late_reasoning
         self._late_reasoning.clear()
         self._queue.append(block)

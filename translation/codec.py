@@ -25,6 +25,16 @@ class ReplyReader(ABC):
     @abstractmethod
     def event(self, payload: Json) -> None: ...
 
+    @property
+    def has_ending(self) -> bool:
+        """The provider has said how the reply ends, so `end` would finish it. Its usage may be yet to come."""
+        return self.is_complete
+
+    @property
+    def is_complete(self) -> bool:
+        """The reply's ending and its usage have come, so only the stream's closing event is missing."""
+        return False
+
     def end(self, *, said_done: bool) -> None:  # noqa: B027
         """The stream is over. Only Chat has no last event of its own, and finishes here."""
 

@@ -38,6 +38,15 @@ class Target:
     # `received` returns reasoning to its issuer, under the name that it came by. `always` also sends
     # `reasoning_content`, empty if need be, on every turn with tool calls.
     reasoning_echo: Literal["received", "always", "never"] = "received"
+    # Its reasoning may come at the start of the text, between `<think>` tags.
+    think_tags: bool | None = None
+
+    @property
+    def reads_think_tags(self) -> bool:
+        """Unless it is known, any server but the vendor's own may be running a model that writes them."""
+        if self.think_tags is None:
+            return not self.full_dialect
+        return self.think_tags
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,6 +39,7 @@ _STATUS_BY_NAME = {
 }
 _MESSAGE_FIELDS = ("message", "error", "detail", "status_msg", "msg")
 _STATUS = re.compile(r"[45]\d\d", re.ASCII)
+_UP_TO_LAST_GAP = re.compile(r""".*[\s"'<>]""", re.DOTALL)
 _MARKUP = re.compile(r"<[^<>]*>")
 
 
@@ -66,6 +67,16 @@ def broken_reply(reason: object) -> Failure:
     return Failure(502, f"The provider's reply is broken (502): {reason}")
 
 
+def shorten(text: str, limit: int) -> str:
+    """Cuts between words only. A key in the text is then whole, so that it can be redacted, or gone."""
+    if len(text) <= limit:
+        return text
+    whole_words = _UP_TO_LAST_GAP.match(text, 0, limit + 1)
+    if not whole_words:
+        return "..."
+    return f"{whole_words[0].rstrip()} ..."
+
+
 def is_error(payload: Json) -> bool:
     """For what came under HTTP 200."""
     status = payload.get("base_resp")  # MiniMax's, on every reply.
@@ -84,7 +95,8 @@ def read_error_body(body: bytes, status: int) -> Failure:
     try:
         return read_error(jsonio.loads(body), status)
     except WireError:
-        text = " ".join(_MARKUP.sub(" ", body[:8192].decode(errors="replace")).split())[:500]
+        page = shorten(body[:16384].decode(errors="replace"), 4096)
+        text = shorten(" ".join(_MARKUP.sub(" ", page).split()), 500)
         return read_error(f"The provider answered HTTP {status}: {text or 'no text'}", status)
 
 
@@ -94,7 +106,7 @@ def read_error(payload: Any, status: int = 200) -> Failure:
     outer = outer if isinstance(outer, dict) else {"message": outer}
     inner = next((outer[key] for key in ("error", "base_resp", "detail") if isinstance(outer.get(key), dict)), outer)
     said = next((inner[key] for key in _MESSAGE_FIELDS if inner.get(key)), inner)
-    message = said if isinstance(said, str) else jsonio.dumps_text(said)[:2000]
+    message = said if isinstance(said, str) else shorten(jsonio.dumps_text(said), 2000)
     if isinstance(inner.get("metadata"), dict) and isinstance(raw := inner["metadata"].get("raw"), str):
         message += f": {raw}"  # OpenRouter keeps the real cause here.
     code, kind, param = (

@@ -12,6 +12,7 @@ MAX_WHOLE_BYTES = 64 << 20
 MAX_STREAM_BYTES = 256 << 20  # Framing makes a stream many times the size of what it says.
 
 _BEFORE_BODY = b"\xef\xbb\xbf \t\r\n"  # A byte order mark, or the blank lines with which providers stall.
+_PINGS = ("ping", "keepalive")
 
 
 class ReplyTranslator:
@@ -30,6 +31,8 @@ class ReplyTranslator:
         )
         self.failure: Failure | None = None
         self.heard = False  # The provider has sent an event.
+        self.events_heard = 0  # Pings and comments do not count.
+        self.stopped_early = False  # A stop sequence ended the reply, and the provider is still writing.
         self.has_content = False  # The client has had some, so there is no going back.
         self._parser = sse.Parser()
         self._body: list[bytes] | None = None  # Of a provider that answers whole.
@@ -52,6 +55,29 @@ class ReplyTranslator:
         return bool(self.reply.ending or self.failure)
 
     @property
+    def has_ending(self) -> bool:
+        """The provider has said how the reply ends, though its usage may be yet to come."""
+        return self._reader.has_ending
+
+    @property
+    def is_complete(self) -> bool:
+        """The ending and the usage have come, though the stream is still open. `end` will finish the reply."""
+        return self._reader.is_complete
+
+    @property
+    def content_pieces(self) -> int:
+        """Rises with each piece of text, reasoning or arguments, and with each part of the reply that begins."""
+        return self.blocks.content_pieces
+
+    @property
+    def arguments_pieces(self) -> int:
+        return self.blocks.argument_pieces
+
+    @property
+    def in_call(self) -> bool:
+        return self.blocks.in_call
+
+    @property
     def is_relayed(self) -> bool:
         return self._relay is not None
 
@@ -63,6 +89,7 @@ class ReplyTranslator:
             self._began = True
             if chunk.startswith((b"{", b"[", b"<")):
                 self._body = []
+                self.events_heard = 1
                 self._connect(relay=self._may_relay and not self._stream)
         try:
             if self._size > (limit := MAX_STREAM_BYTES if self._body is None else MAX_WHOLE_BYTES):
@@ -71,16 +98,24 @@ class ReplyTranslator:
                 self._body.append(chunk)
             else:
                 self._frames(self._parser.feed(chunk))
+                if self.reply.stop_sequence and not self.reply.ending:
+                    self.stopped_early = True
+                    self.blocks.finish_early()
         except (Failure, WireError) as error:
             self._record(error)
         return self._content()
 
-    def end(self) -> bytes:
-        """The provider's reply ended cleanly. For a client that does not stream, this gives its whole body."""
+    def end(self, *, still_open: bool = False) -> bytes:
+        """The provider's reply ended cleanly. For a client that does not stream, this gives its whole body.
+
+        A stream that is `still_open` may be ended once it `has_ending`, without waiting for its closing event.
+        """
         whole = b""
         try:
             if self.is_over:
                 pass
+            elif still_open:
+                self._close(said_done=self.has_ending)
             elif self._body is not None:
                 whole = self._whole(b"".join(self._body))
             else:
@@ -109,6 +144,15 @@ class ReplyTranslator:
         response = self._client.write_reply(self.reply)
         return response | {"id": self._progress.id} if self._progress.id else response
 
+    def as_not_stored(self, last: bytes) -> bytes:
+        """The reply's last bytes, now saying that it was not stored."""
+        if not self._stream:
+            return jsonio.dumps(jsonio.loads(last) | {"store": False})
+        before, separator, frame = last.rstrip(b"\n").rpartition(b"\n\n")
+        event = jsonio.loads(sse.data_of(frame))
+        event["response"] = event.get("response", {}) | {"store": False}
+        return before + separator + sse.event_frame(event)
+
     def kept(self) -> dict[str, str]:
         """What to give back as `Context.recalled` on later turns."""
         return saved_reasoning.keep(self.reply, self._exchange) if self._exchange.client == CHAT else {}
@@ -132,6 +176,8 @@ class ReplyTranslator:
             if type(event) is not dict:
                 raise read_error_body(data, 200)
             self.heard = True
+            if event.get("type") not in _PINGS:
+                self.events_heard += 1
             read(event)
             if relay:
                 relay.forward(event, frame.lstrip(b"\n") + b"\n\n")

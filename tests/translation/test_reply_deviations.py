@@ -10,6 +10,7 @@ from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 from tests.translation import replying as r
 from tests.translation.replying import call, chat_stream, chunk, event, seen, sse, whole
 
+OPEN_MODEL = Target(full_dialect=False)
 HI = {"type": "text", "text": "Hi"}
 ZEROS = {"refusal": "", "function_call": {"name": "", "arguments": ""}, "audio": {"data": ""}, "tool_calls": None}
 TWO_CALLS = [("f", {"a": 1}), ("g", {"b": 2})]
@@ -34,17 +35,17 @@ def state_in(block, upstream):
     ],
 )
 def test_reasoning_in_any_shape_comes_once_and_before_the_answer(deltas):
-    blocks = r.collected(MESSAGES, CHAT, chat_stream(*deltas))["content"]
+    blocks = r.collected(MESSAGES, CHAT, chat_stream(*deltas), target=OPEN_MODEL)["content"]
     assert [(block.get("thinking"), block.get("text")) for block in blocks] == [("Hm", None), (None, "Hi")]
 
 
 @pytest.mark.parametrize("text", ["<thin", "<b>Hi</b>", "Use <think> tags </think>", " \n Hi"])
 def test_text_that_only_resembles_a_think_tag_stays_text(text):
-    assert seen(MESSAGES, CHAT, chat_stream(*text)).text == text
+    assert seen(MESSAGES, CHAT, chat_stream(*text), target=OPEN_MODEL).text == text
 
 
 def test_thinking_that_the_limit_cut_off_stays_reasoning():
-    meaning = seen(MESSAGES, CHAT, chat_stream("<think>a < b </thi", finish="length"))
+    meaning = seen(MESSAGES, CHAT, chat_stream("<think>a < b </thi", finish="length"), target=OPEN_MODEL)
     assert (meaning.reasoning, meaning.text) == ("a < b </thi", "")
 
 

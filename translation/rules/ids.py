@@ -25,6 +25,11 @@ def digest(text: str, length: int) -> str:
     return sha256(text.encode()).hexdigest()[:length]
 
 
+def is_minted(name: object) -> bool:
+    """Whether this id of a reply or of one of its items was made here, as in `resp_xw...` or `srvtoolu_xw...`."""
+    return isinstance(name, str) and name.partition("_")[2].startswith(MARK)
+
+
 def is_distinctive(call_id: str) -> bool:
     """Unlike `call_0` or `functions.read:0`, it will not come again, and every protocol takes its characters."""
     return bool(_PLAIN.fullmatch(call_id)) and not _COUNTER.search(call_id)

@@ -141,10 +141,16 @@ class MessagesRelay(Relay):
             frame = sse.event_frame({"type": "content_block_delta"} | repaired)
         if kind == "message_start":
             self.held = [frame]
+        elif kind == "message_stop":
+            self.frames[-1] = frame  # In place of the one that `finish` has just written.
         elif kind != "ping" or self._flowing:
             self._flowing = True
             self._begin()
             self.frames.append(frame)
+
+    def finish(self) -> None:
+        self._begin()
+        self.frames.append(sse.event_frame({"type": "message_stop"}))
 
     def keep_alive(self) -> None:
         self._begin()

@@ -30,6 +30,7 @@ class Reader(ReplyReader):
         super().__init__(blocks)
         self._outcome: wire.Reply = {}
         self._usage: dict[str, Any] = {}
+        self._has_final_usage = False
         self._open: dict[int, wire.ReplyBlock] = {}
         self._latest = 0  # Only calls may stay open beside a later block.
         self._pieces: list[str] = []  # Of thinking, or of a hosted tool's input.
@@ -58,6 +59,8 @@ class Reader(ReplyReader):
         kind, delta, index = payload.get("type"), payload.get("delta"), payload.get("index")
         # Once a token: no model here.
         if kind == "content_block_delta" and type(delta) is dict and type(index) is int and len(delta) == 2:
+            if len(payload) > 3 and is_error(payload):
+                raise read_error(payload)
             if type(text := delta.get("text")) is str:
                 return self._text(text)
             if type(text := delta.get("thinking")) is str:
@@ -75,6 +78,14 @@ class Reader(ReplyReader):
         elif kind != "ping":
             self.lose(f"the event {kind:.60}")
         return None
+
+    @property
+    def is_complete(self) -> bool:
+        return self._has_final_usage and bool(self._outcome)
+
+    def end(self, *, said_done: bool) -> None:
+        if said_done and self.is_complete:
+            self._finish()
 
     def _step(self, event: wire.Event) -> None:
         index, delta = event.get("index", 0), event.get("delta", {})
@@ -96,6 +107,7 @@ class Reader(ReplyReader):
             case "message_delta":
                 self._message(delta)
                 self._count(event.get("usage"))
+                self._has_final_usage = bool(event.get("usage"))
             case "message_stop":
                 self._finish()
 

@@ -7,7 +7,7 @@ from crosswire.translation.blocks import Blocks
 from crosswire.translation.codec import ReplyReader
 from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Citation, Ending, Usage
-from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error
+from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error, shorten
 
 from . import reasoning_state
 from .think_tags import ThinkTags
@@ -20,6 +20,12 @@ ENDINGS: dict[str, Ending] = {
     **dict.fromkeys(("content_filter", "sensitive", "safety", "recitation", "prohibited_content"), "filtered"),
 }
 _FAILED_ENDINGS = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
+# Fields of a chunk that the quick way through `_token` would miss.
+_NEEDS_A_LOOK = frozenset(("usage", "error", "base_resp", "x_groq", "citations", "type"))
+
+
+def _says_more(chunk: Json) -> bool:
+    return bool(chunk.get("usage") or chunk.get("x_groq") or chunk.get("citations")) or is_error(chunk)
 
 
 class Reader(ReplyReader):
@@ -28,12 +34,14 @@ class Reader(ReplyReader):
         self._began = self._claims_call = False
         self._ending: Ending | None = None
         self._stop_sequence: str | None = None
-        self._tags = ThinkTags()
+        self._tags = ThinkTags(expected=blocks.exchange.target.reads_think_tags)
         self._state: Json = {}  # Of the reasoning that is under way.
         self._calls: list[tuple[str, list[str]]] = []  # The id of each, and the input of a custom one.
         self._by_index: dict[int | None, int] = {}
         self._names: dict[int, str] = {}
         self._sources: list[Citation] = []
+        self._has_final_usage = False
+        self._other_choices: set[int] = set()  # Those after the first that have not finished.
 
     def whole(self, payload: Json) -> None:
         reply = self._checked(payload)
@@ -45,6 +53,14 @@ class Reader(ReplyReader):
     def event(self, payload: Json) -> None:
         if not (self._began and self._token(payload)):
             self._chunk(self._checked(payload), whole=False)
+
+    @property
+    def has_ending(self) -> bool:
+        return self._ending is not None and not self._other_choices
+
+    @property
+    def is_complete(self) -> bool:
+        return self._has_final_usage and not self._other_choices
 
     def end(self, *, said_done: bool) -> None:
         if self._ending or (said_done and self._began):
@@ -62,7 +78,9 @@ class Reader(ReplyReader):
         try:
             (choice,) = payload["choices"]
             delta = choice["delta"]
-            if choice.get("finish_reason") or choice.get("index") or payload.get("usage") or "error" in payload:
+            if choice.get("finish_reason") or choice.get("index") or choice.get("error") or choice.get("usage"):
+                return False
+            if not _NEEDS_A_LOOK.isdisjoint(payload) and _says_more(payload):
                 return False
             if len(delta) > 1:
                 delta = {name: value for name, value in delta.items() if value and name != "role"}
@@ -94,23 +112,30 @@ class Reader(ReplyReader):
 
     def _chunk(self, chunk: wire.Reply, *, whole: bool) -> None:
         self.blocks.reply.model = chunk.get("model") or self.blocks.reply.model
+        usage_before = self.blocks.reply.usage
         self._count(chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"))
         if urls := [url for url in chunk.get("citations") or () if isinstance(url, str)]:
             self._sources = [Citation(url, url) for url in urls]
         for choice in chunk.get("choices") or ():
-            if choice.get("index"):
-                continue  # Further choices are only ever relayed.
             if error := choice.get("error"):
                 raise read_error({"error": error})
+            index = choice.get("index")
+            if index:  # Further choices are only ever relayed.
+                self._other_choices.add(index)
+                if choice.get("finish_reason"):
+                    self._other_choices.remove(index)
+                continue
             self._began = True
             self._delta((choice.get("message") if whole else choice.get("delta")) or {}, whole=whole)
             self._count(choice.get("usage"))
             if reason := choice.get("finish_reason"):
                 self._finishing(reason.lower(), choice)
+        if self._ending and self.blocks.reply.usage is not usage_before:
+            self._has_final_usage = True
 
     def _finishing(self, reason: str, choice: wire.Choice) -> None:
         if reason.endswith(_FAILED_ENDINGS):
-            raise Failure(502, f"The provider stopped early: {reason:.100}.")
+            raise Failure(502, f"The provider stopped early: {shorten(reason, 100)}.")
         if reason not in ENDINGS:
             self.lose(f"the finish reason {reason:.60}")
         self._claims_call |= reason in ("tool_calls", "function_call")

@@ -4,8 +4,8 @@ _OPEN, _CLOSE = "<think>", "</think>"
 
 
 class ThinkTags:
-    def __init__(self) -> None:
-        self.settled = False  # From here on, all is answer.
+    def __init__(self, *, expected: bool) -> None:
+        self.settled = not expected  # From here on, all is answer.
         self._inside = False
         self._closed = False
         self._held = ""

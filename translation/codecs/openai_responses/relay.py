@@ -79,6 +79,8 @@ def _for_this_provider(item: Json, place: int, exchange: ExchangeState) -> Json 
             "role": "assistant",
             "content": history.stand_in(kind, item, f"input[{place}]", exchange).text,
         }
+    if kind in _CALLS and item.get("id") and not item.get("call_id"):
+        return _without(item, "id") | {"call_id": item["id"]}  # Some clients keep only that id, and answer to it.
     if kind == "item_reference" or not (kind or "role" in item):
         return item
     if not kind and not exchange.target.full_dialect:

@@ -56,7 +56,7 @@ class Reader(ReplyReader):
 
     def event(self, payload: Json) -> None:
         name = payload.get("type")
-        if type(name) is not str or name == "error":
+        if type(name) is not str or name == "error" or payload.get("error"):
             raise read_error(payload) if is_error(payload) else not_a_reply(payload, "a stream of Responses")
         if kind := DELTAS.get(name):  # Once a token: no model here.
             text, key = payload.get("delta"), payload.get("output_index")

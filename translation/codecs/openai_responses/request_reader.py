@@ -141,10 +141,11 @@ class _Reader:
             return history.stand_in(item["type"], dict(item), path, self.exchange)
         if not name:
             raise bad_request(f"{path}.name", "the call has no name")
+        call_id = item.get("call_id") or item.get("id")  # Some clients keep only the item's id, and answer to that.
         if item["type"] == "custom_tool_call":
-            call = freeform.call(item.get("call_id"), name, item.get("input"))
+            call = freeform.call(call_id, name, item.get("input"))
         else:
-            call = tools.read_call(item.get("call_id"), name, item.get("arguments"), f"{path}.arguments", self.exchange)
+            call = tools.read_call(call_id, name, item.get("arguments"), f"{path}.arguments", self.exchange)
         call.namespace = item.get("namespace")
         return call
 
