@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from crosswire.addon.ingress.budget import Budget, Share
 from crosswire.protocol import Header, Json, jsonio
 
 
@@ -21,9 +22,10 @@ class Incoming:
     # What was shown as Proxy-Authorization, here or when the tunnel was opened.
     proxy_credentials: bytes = b""
     body: bytes = b""
+    share: Share = field(default_factory=lambda: Share(Budget()))  # Of the memory for all requests in flight.
     path: str = field(init=False)
     query: str = field(init=False)
-    named: dict[bytes, bytes] = field(init=False)
+    named: dict[bytes, bytes] = field(init=False)  # The headers, by their names in lower case.
 
     def __post_init__(self) -> None:
         path, _, self.query = self.target.partition("?")

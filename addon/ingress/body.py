@@ -1,0 +1,85 @@
+"""Reads a request's body as JSON, once it is known that doing so costs a bounded amount of memory and time."""
+
+from codecs import BOM_UTF8
+
+from crosswire.addon.ingress.budget import Share
+from crosswire.addon.ingress.request import Incoming
+from crosswire.protocol import Json, WireError, jsonio
+from crosswire.protocol.compression import TooLarge, decoder_for
+from crosswire.translation import Failure
+
+MAX_REQUEST_BYTES = 64 << 20
+MAX_JSON_VALUES = 500_000
+
+_BYTES_PER_VALUE = 64  # `{}` is two bytes on the wire, and this many once it is parsed.
+_ALL_BUT_PUNCTUATION = bytes(byte for byte in range(256) if byte not in b'",[{')
+
+
+def too_large() -> Failure:
+    return Failure(413, f"The request is larger than {MAX_REQUEST_BYTES >> 20} MiB, the most that Crosswire takes.")
+
+
+def read_payload(request: Incoming) -> Json:
+    """Raises `Failure` for a body that is past a limit, or is not a JSON object that names a model."""
+    try:
+        text = _decompress(request).removeprefix(BOM_UTF8)
+        _make_room_to_parse(text, request.share)
+        payload = jsonio.loads(text)
+    except TooLarge:
+        raise too_large() from None
+    except WireError as error:
+        raise Failure(400, f"The request's body cannot be read: {error}") from None
+    if not isinstance(payload, dict):
+        raise Failure(400, "The request's body must be a JSON object.")
+    if not isinstance(payload.get("model"), str) or not payload["model"]:
+        raise Failure(400, "model: a model's name is required", param="model")
+    return payload
+
+
+def _decompress(request: Incoming) -> bytes:
+    decoder = decoder_for(request.named.get(b"content-encoding"), MAX_REQUEST_BYTES)
+    if decoder is None:
+        return request.body
+    text = decoder.feed(request.body)
+    request.share.take(len(text))
+    return text
+
+
+def _make_room_to_parse(text: bytes, share: Share) -> None:
+    """Takes from the budget what parsing adds. While there is plenty, the worst is assumed, which saves a scan."""
+    most_values = len(text) // 2  # As in `[1,1,1]`.
+    if most_values <= MAX_JSON_VALUES and share.has_plenty_for(most_values * _BYTES_PER_VALUE):
+        share.take(most_values * _BYTES_PER_VALUE)
+        return
+
+    values = _bound_values(text)
+    if values > MAX_JSON_VALUES:
+        message = f"The request has more than {MAX_JSON_VALUES:,} JSON values, the most that Crosswire takes."
+        raise Failure(413, message)
+    share.take(values * _BYTES_PER_VALUE)
+    if share.has_plenty_for(len(text)) or _may_have_wide_characters(text):
+        share.take(len(text))
+
+
+def _may_have_wide_characters(text: bytes) -> bool:
+    """One emoji makes Python keep a whole string at four bytes a character."""
+    return not text.isascii() or b"\\u" in text
+
+
+def _bound_values(text: bytes) -> int:
+    """No fewer than the values in `text`, and past the limit only if they are.
+
+    Every value but the outermost follows a comma or an opening bracket, so those are counted.
+    """
+    with_strings = text.count(b",") + text.count(b"[") + text.count(b"{")
+    if with_strings <= MAX_JSON_VALUES:
+        return with_strings
+
+    # Much of that may be inside strings, as in a prompt that holds a table. Without escapes, quotes come in pairs.
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    punctuation = unescaped.translate(None, _ALL_BUT_PUNCTUATION)
+    fewest_values = punctuation.count(b'"') // 4  # A member has at most two strings: its name and its value.
+    if fewest_values > MAX_JSON_VALUES:
+        return fewest_values
+    outside_strings = punctuation.split(b'"')[::2]
+    return sum(map(len, outside_strings))
