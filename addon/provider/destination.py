@@ -13,6 +13,7 @@ class Timeouts:
     first_byte: float = 600
     idle: float = 600
     tool_call: float = 300
+    content: float = 1800  # A reply may go this long with no text, reasoning or arguments, whatever else arrives.
 
 
 @dataclass(frozen=True, slots=True)

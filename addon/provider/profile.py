@@ -1,16 +1,14 @@
 """What one model at one provider can take: its preset, then its family, then the user's settings."""
 
 import hashlib
-import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Literal
-from urllib.parse import urlsplit
 
-from crosswire.protocol import ANTHROPIC, CHAT, Json, Protocol
+from crosswire.addon.provider.presets import PRESETS as PRESETS
+from crosswire.addon.provider.presets import Preset as Preset
+from crosswire.addon.provider.presets import authority, settings_for
+from crosswire.protocol import Json, Protocol
 from crosswire.translation.context import Target
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -25,7 +23,7 @@ class Profile:
     context_window: int | None = None
     max_output_tokens: int | None = None
     counts_tokens: bool | None = None
-    auth: Literal["bearer", "x-api-key", "api-key"] = "bearer"
+    auth: str = "bearer"  # Names a way to log in: see auth/.
     limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     efforts: tuple[str, ...] | None = None
     reasoning_switch: Literal["effort", "thinking", "enable_thinking", "chat_template", "reasoning"] = "effort"
@@ -78,47 +76,11 @@ class Profile:
         return replace(self, target=replace(self.target, **target), **own)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Preset:
-    name: str
-    urls: Mapping[Protocol, str]  # The first is the default. Empty text where each user has an address of their own.
-    hosts: tuple[str, ...]  # Globs over `authority`.
-    key_variable: str | None
-    rules: tuple[Json, ...]
-
-    def serves(self, base_url: str) -> bool:
-        return any(fnmatchcase(authority(base_url), host) for host in self.hosts)
-
-
-def _read_presets() -> dict[str, Preset]:
-    tables = tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
-    return {
-        name: Preset(
-            name,
-            table["urls"],
-            tuple(table.get("hosts", ())),
-            table.get("key_variable"),
-            (*(tables[table["like"]]["rules"] if "like" in table else ()), *table["rules"]),
-        )
-        for name, table in tables.items()
-    }
-
-
-PRESETS = _read_presets()
-
-
 def merged(below: Json, above: Json) -> Json:
     return below | {
         name: merged(below[name], value) if isinstance(value, dict) and isinstance(below.get(name), dict) else value
         for name, value in above.items()
     }
-
-
-def authority(base_url: str) -> str:
-    """The lower-case host, with its port unless that is the scheme's own."""
-    url = urlsplit(base_url)
-    usual = url.port in (None, 443 if url.scheme == "https" else 80)
-    return f"{url.hostname or ''}{'' if usual else f':{url.port}'}"
 
 
 def issuer(base_url: str) -> str:
@@ -127,12 +89,8 @@ def issuer(base_url: str) -> str:
 
 
 def build_profile(preset: Preset | None, protocol: Protocol, base_url: str, model: str) -> Profile:
-    target = Target(
-        issuer(base_url), full_dialect=False, billing_line=False, web_search=None, prompt_caching=protocol != CHAT
-    )
-    profile = Profile(target, auth="x-api-key" if protocol == ANTHROPIC else "bearer", unicode_patterns=False)
-    for rule in preset.rules if preset else ():
-        settings = dict(rule)
-        if settings.pop("protocol", protocol) == protocol and re.search(settings.pop("model", ""), model.lower()):
-            profile = profile.adjusted(settings)
+    """Return what the presets know of the model. The user's settings are still to be overlaid."""
+    profile = Profile(Target(issuer(base_url), web_search=None))
+    for settings in settings_for(preset, protocol, model):
+        profile = profile.adjusted(settings)
     return profile
