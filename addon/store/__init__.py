@@ -1,81 +1,80 @@
 """One store for conversation state and usage, kept off the event loop."""
 
 import asyncio
-import os
-import sys
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import suppress
 
-from crosswire.addon.store.backend import Backend, Unusable
+from crosswire.addon.store.backend import Unusable
+from crosswire.addon.store.database import Database
+from crosswire.addon.store.location import Settings, data_folder
 from crosswire.protocol import WireError
 from crosswire.translation.failure import Failure
 
+__all__ = ["Store", "data_folder", "open_store"]
+
+RETRY_SECONDS = 1.0
+
 
 class Store:
-    def __init__(self, name: str, max_bytes: int, connect: Callable[[], Backend]) -> None:
-        self.name = name  # Safe to show.
-        self.max_bytes = max_bytes
-        self.before_close: list[Callable[[], Awaitable[None]]] = []
-        self._connect = connect
-        self._backend: Backend | None = None
-        self._worker = ThreadPoolExecutor(1, "crosswire-store")
-        self._failed_at, self._cause = float("-inf"), ""
+    """Runs operations on the database, in order, on a thread of its own."""
 
-    async def run[T](self, operation: Callable[[Backend], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._worker, self._run, operation, time.perf_counter())
+    def __init__(self, settings: Settings) -> None:
+        self.before_close: list[Callable[[], Awaitable[None]]] = []
+        self._settings = settings
+        self._database = Database(settings)
+        self._thread = _new_thread()
+        self._retrying: asyncio.Task[None] | None = None
+
+    async def run[T](self, operation: Callable[[Database], T]) -> T:
+        """Raises a 503 `Failure` if the operation needs the backend and cannot use it."""
+        queued_at = time.perf_counter()
+        try:
+            return await asyncio.wrap_future(self._thread.submit(self._run, operation, queued_at))
+        finally:
+            if self._database.backlog and (self._retrying is None or self._retrying.done()):
+                self._retrying = asyncio.create_task(self._retry_backlog())
+
+    def reconfigure(self, location: str | None, days: float, max_bytes: int) -> None:
+        """The old backend closes after the operations that are queued. All later ones go to the new backend."""
+        settings = Settings.of(location, days, max_bytes)
+        if settings != self._settings:
+            self._settings = settings
+            self._thread.submit(self._database.reconfigure, settings)
 
     async def close(self) -> None:
-        """Waits for all writes. A request still under way may use the store afterwards, which opens it again."""
+        """Waits for all writes, then closes the files and the thread. Using the store afterwards opens it again."""
         for flush in self.before_close:
             await flush()
-        await asyncio.get_running_loop().run_in_executor(self._worker, self._disconnect)
+        await self.run(Database.close)
+        if self._retrying:
+            self._retrying.cancel()
+        self._thread.shutdown()
+        self._thread = _new_thread()
 
-    def _run[T](self, operation: Callable[[Backend], T], queued_at: float) -> T:
-        # Operations that waited behind a failure share it, or a hung server would cost each a time-out in turn.
-        if queued_at > self._failed_at:
-            try:
-                self._backend = self._backend or self._connect()
-                return operation(self._backend)
-            except WireError:
-                raise Failure(503, f"Crosswire's store ({self.name}) holds a damaged record.") from None
-            except Unusable as error:
-                self._disconnect()
-                self._failed_at, self._cause = time.perf_counter(), str(error)
-        raise Failure(503, f"Crosswire cannot use its store ({self.name}): {self._cause}")
+    def _run[T](self, operation: Callable[[Database], T], queued_at: float) -> T:
+        database = self._database
+        database.queued_at = queued_at
+        try:
+            return operation(database)
+        except WireError:
+            raise Failure(503, f"Crosswire's store ({database.settings.name}) holds a damaged record.") from None
+        except Unusable as error:
+            raise Failure(503, f"Crosswire cannot use its store ({database.settings.name}): {error}") from None
 
-    def _disconnect(self) -> None:
-        backend, self._backend = self._backend, None
-        if backend:
-            backend.close()
+    async def _retry_backlog(self) -> None:
+        while self._database.backlog:
+            await asyncio.sleep(RETRY_SECONDS)
+            with suppress(Failure):
+                await self.run(Database.write_backlog)
 
 
 def open_store(location: str | None, days: float, max_bytes: int) -> Store:
     """Touches nothing until the first operation."""
-    place = (location or "").strip() or str(data_folder() / "store.sqlite3")
-    scheme, is_url, rest = place.partition("://")
-    scheme, max_age = scheme.lower(), days * 86_400
-
-    def connect() -> Backend:
-        if not is_url:
-            from crosswire.addon.store.sqlite import SqliteBackend
-
-            return SqliteBackend(Path(os.path.expanduser(place)), max_age, max_bytes)
-        if scheme not in ("redis", "rediss"):
-            raise Unusable("`store` must be a file's path, or a redis:// or rediss:// URL")
-        try:
-            from crosswire.addon.store.redis import RedisBackend
-        except ImportError:
-            raise Unusable("the redis package is missing; install Crosswire with its extra, crosswire[redis]") from None
-        return RedisBackend(f"{scheme}://{rest}", max_age, max_bytes)
-
-    return Store(scheme if is_url else place, max_bytes, connect)
+    return Store(Settings.of(location, days, max_bytes))
 
 
-def data_folder() -> Path:
-    usual = {"darwin": "~/Library/Application Support", "win32": os.environ.get("LOCALAPPDATA") or "~/AppData/Local"}
-    chosen = os.environ.get("XDG_DATA_HOME", "")
-    # The XDG specification says to ignore a relative path.
-    base = chosen if os.path.isabs(chosen) else usual.get(sys.platform, "~/.local/share")
-    return Path(os.path.expanduser(base), "crosswire")
+def _new_thread() -> ThreadPoolExecutor:
+    """It starts with its first operation."""
+    return ThreadPoolExecutor(1, "crosswire-store")

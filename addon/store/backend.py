@@ -1,5 +1,6 @@
 """What SQLite and Redis each provide. Every call blocks, is atomic, and runs on the store's one thread."""
 
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
@@ -9,11 +10,22 @@ VERSION = 1
 RECORD_OVERHEAD = 150
 # Keeps the first write after a long absence quick. Later writes remove the rest, and no read sees them meanwhile.
 EXPIRED_PER_WRITE = 2000
+# Claims never expire, so their number is limited instead.
+MAX_CLAIMS = 1_000_000
 TIMEOUT_SECONDS = 5.0
+NO_LIMIT = sys.maxsize
 
 
 class Unusable(Exception):
-    """The message names the cause, and holds neither a password nor stored text."""
+    """The store cannot be used now. The message names the cause, and holds neither a password nor stored text."""
+
+
+class Unwritable(Unusable):
+    """The store is locked or its disk is full. It can still be read."""
+
+
+class TooLarge(Exception):
+    """The records that were asked for add up to more than the reader will take."""
 
 
 def check_version(found: int) -> None:
@@ -21,17 +33,24 @@ def check_version(found: int) -> None:
         raise Unusable(f"it has schema version {found}, and this release knows {VERSION}; upgrade or move `store`")
 
 
-class Backend(Protocol):
-    """Records, which leave by age and in order of last use, and a separate log."""
+def size_of(records: Mapping[str, bytes]) -> int:
+    return sum(map(len, records.values())) + RECORD_OVERHEAD * len(records)
 
-    def get(self, keys: Collection[str]) -> dict[str, bytes]:
-        """Those that exist, which now count as used."""
+
+class Backend(Protocol):
+    """Holds records, which leave by age and in order of last use; claims, which stay; and the usage log."""
+
+    def get(self, keys: Collection[str], max_bytes: int = NO_LIMIT) -> dict[str, bytes]:
+        """The records that exist, which now count as used. Raises `TooLarge` rather than read past `max_bytes`."""
 
     def put(self, records: Mapping[str, bytes]) -> None:
         """Sets each value and adds one holder to it, then enforces the limits."""
 
     def delete(self, key: str, held: Collection[str]) -> None:
         """If `key` exists, removes it and takes one holder from each of `held`. A record with none left goes too."""
+
+    def claim(self, key: str, owner: str) -> bool:
+        """Gives `key` to `owner` unless it is taken or there is no room for it. Returns whether it is theirs."""
 
     def append_log(self, rows: Sequence[bytes], keep: int) -> None:
         """Only the newest `keep` rows stay. Also enforces the records' limits, for a proxy that seldom calls `put`."""

@@ -13,19 +13,23 @@ from redis.retry import Retry
 
 from crosswire.addon.store.backend import (
     EXPIRED_PER_WRITE,
+    MAX_CLAIMS,
+    NO_LIMIT,
     RECORD_OVERHEAD,
     TIMEOUT_SECONDS,
     VERSION,
+    TooLarge,
     Unusable,
     check_version,
 )
 
-_KEYS = [f"{{crosswire}}:{name}" for name in ("values", "used", "holders", "total", "log", "version")]
+_KEYS = [f"{{crosswire}}:{name}" for name in ("values", "used", "holders", "total", "log", "version", "claims")]
 _PRELUDE = f"""
-local values, used, holders, total, log, version = unpack(KEYS)
+local values, used, holders, total, log, version, claims = unpack(KEYS)
 local now, cutoff, max_bytes = ARGV[1], ARGV[2], tonumber(ARGV[3])
-redis.call('SETNX', version, {VERSION})
-local found_version = tonumber(redis.call('GET', version))
+-- A server that is out of memory or read-only refuses writes. pcall lets a script that only reads go on.
+redis.pcall('SETNX', version, {VERSION})
+local found_version = tonumber(redis.call('GET', version) or {VERSION})
 if found_version ~= {VERSION} then return found_version end
 
 local function remove(key)
@@ -47,12 +51,14 @@ local function enforce_limits()
 end
 """
 _GET = """
-local found = {}
-for i = 4, #ARGV do
+local found, room = {}, tonumber(ARGV[4])
+for i = 5, #ARGV do
     local last_use = redis.call('ZSCORE', used, ARGV[i])
     local value = last_use and tonumber(last_use) > tonumber(cutoff) and redis.call('HGET', values, ARGV[i])
     if value then
-        redis.call('ZADD', used, now, ARGV[i])
+        room = room - #value
+        if room < 0 then return {'too large'} end
+        redis.pcall('ZADD', used, now, ARGV[i])
         table.insert(found, ARGV[i])
         table.insert(found, value)
     end
@@ -75,6 +81,12 @@ for i = 5, #ARGV do
     if redis.call('HINCRBY', holders, ARGV[i], -1) < 1 then remove(ARGV[i]) end
 end
 """
+_CLAIM = f"""
+if redis.call('HEXISTS', claims, ARGV[4]) == 0 and redis.call('HLEN', claims) < {MAX_CLAIMS} then
+    redis.call('HSET', claims, ARGV[4], ARGV[5])
+end
+return redis.call('HMGET', claims, ARGV[4])
+"""
 _APPEND_LOG = """
 for i = 5, #ARGV do redis.call('RPUSH', log, ARGV[i]) end
 redis.call('LTRIM', log, '-' .. ARGV[4], -1)
@@ -85,8 +97,9 @@ _BAD_URL = "its URL is not valid; write redis://user:password@host:port/0, with 
 
 class RedisBackend:
     def __init__(self, url: str, max_age: float, max_bytes: int) -> None:
-        self._max_age, self._max_bytes = max_age, max_bytes
-        # Part of such a password would be taken for the host or port, and shown in errors.
+        self._max_age = max_age
+        self._max_bytes = max_bytes
+        # Part of a password with an unescaped /, ? or # would be taken for the host or port, and shown in errors.
         if re.search(r"://.*[/?#].*@", url):
             raise Unusable(_BAD_URL)
         with _reported():
@@ -98,8 +111,10 @@ class RedisBackend:
                 retry=Retry(NoBackoff(), 0),  # A repeated write would count its holders twice.
             )
 
-    def get(self, keys: Collection[str]) -> dict[str, bytes]:
-        found = self._call(_GET, keys)
+    def get(self, keys: Collection[str], max_bytes: int = NO_LIMIT) -> dict[str, bytes]:
+        found = self._call(_GET, [str(max_bytes), *keys])
+        if found == [b"too large"]:
+            raise TooLarge
         return {key.decode(): value for key, value in zip(found[::2], found[1::2], strict=True)}
 
     def put(self, records: Mapping[str, bytes]) -> None:
@@ -107,6 +122,9 @@ class RedisBackend:
 
     def delete(self, key: str, held: Collection[str]) -> None:
         self._call(_DELETE, [key, *held])
+
+    def claim(self, key: str, owner: str) -> bool:
+        return self._call(_CLAIM, [key, owner]) == [owner.encode()]
 
     def append_log(self, rows: Sequence[bytes], keep: int) -> None:
         self._call(_APPEND_LOG, [str(keep), *rows])

@@ -8,10 +8,14 @@ from pathlib import Path
 
 from crosswire.addon.store.backend import (
     EXPIRED_PER_WRITE,
+    MAX_CLAIMS,
+    NO_LIMIT,
     RECORD_OVERHEAD,
     TIMEOUT_SECONDS,
     VERSION,
+    TooLarge,
     Unusable,
+    Unwritable,
     check_version,
 )
 from crosswire.protocol import jsonio
@@ -31,11 +35,17 @@ PRAGMA user_version = {VERSION};
 COMMIT;
 """
 _LISTED = "key IN (SELECT value FROM json_each(?))"
+# Made on first use. A store without this table is of the same schema version.
+_CLAIMS = "CREATE TABLE IF NOT EXISTS claims (key TEXT PRIMARY KEY, owner TEXT NOT NULL)"
+# Once a write has waited in vain for a lock, the next ones wait only this long, until one gets through.
+_SHORT_TIMEOUT_SECONDS = 0.02
 
 
 class SqliteBackend:
     def __init__(self, path: Path, max_age: float, max_bytes: int) -> None:
-        self._max_age, self._max_bytes = max_age, max_bytes
+        self._max_age = max_age
+        self._max_bytes = max_bytes
+        self._timeout = TIMEOUT_SECONDS
         with _reported():
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             with suppress(FileExistsError):
@@ -64,18 +74,25 @@ class SqliteBackend:
         # With a write-ahead log, NORMAL loses nothing when the process dies, and spares an fsync for each commit.
         self._db.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
 
-    def get(self, keys: Collection[str]) -> dict[str, bytes]:
+    def get(self, keys: Collection[str], max_bytes: int = NO_LIMIT) -> dict[str, bytes]:
         now = time.time()
-        with _reported(), self._db as db:
-            query = f"SELECT key, value FROM records WHERE {_LISTED} AND used > ?"
-            found = dict(db.execute(query, (_listed(keys), now - self._max_age)))
-            if found:
+        found = {}
+        query = f"SELECT key, value FROM records WHERE {_LISTED} AND used > ?"
+        with _reported(), closing(self._db.execute(query, (_listed(keys), now - self._max_age))) as rows:
+            for key, value in rows:
+                max_bytes -= len(value)
+                if max_bytes < 0:
+                    raise TooLarge
+                found[key] = value
+        if found:
+            # What has been read is served, even if the file cannot record its use.
+            with suppress(Unusable), self._transaction() as db:
                 db.execute(f"UPDATE records SET used = ? WHERE {_LISTED}", (now, _listed(found)))
-            return found
+        return found
 
     def put(self, records: Mapping[str, bytes]) -> None:
         now = time.time()
-        with _reported(), self._db as db:
+        with self._transaction() as db:
             db.executemany(
                 "INSERT INTO records VALUES (?, ?, 1, ?, ?) ON CONFLICT (key) DO UPDATE"
                 " SET used = excluded.used, holders = holders + 1, size = excluded.size, value = excluded.value",
@@ -84,16 +101,27 @@ class SqliteBackend:
             self._enforce_limits()
 
     def delete(self, key: str, held: Collection[str]) -> None:
+        with self._transaction() as db:
+            if db.execute("DELETE FROM records WHERE key = ?", (key,)).rowcount:
+                db.execute(f"UPDATE records SET holders = holders - 1 WHERE {_LISTED}", (_listed(held),))
+                db.execute(f"DELETE FROM records WHERE {_LISTED} AND holders < 1", (_listed(held),))
         with _reported():
-            with self._db as db:
-                if db.execute("DELETE FROM records WHERE key = ?", (key,)).rowcount:
-                    db.execute(f"UPDATE records SET holders = holders - 1 WHERE {_LISTED}", (_listed(held),))
-                    db.execute(f"DELETE FROM records WHERE {_LISTED} AND holders < 1", (_listed(held),))
             # secure_delete has zeroed the pages, but the write-ahead log still holds their old copies.
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
+    def claim(self, key: str, owner: str) -> bool:
+        query = "SELECT owner FROM claims WHERE key = ?"
+        with self._transaction() as db:
+            db.execute(_CLAIMS)
+            if not db.execute(query, (key,)).fetchall():
+                db.execute(
+                    "INSERT OR IGNORE INTO claims SELECT ?, ? WHERE (SELECT coalesce(max(rowid), 0) FROM claims) < ?",
+                    (key, owner, MAX_CLAIMS),
+                )
+            return db.execute(query, (key,)).fetchall() == [(owner,)]
+
     def append_log(self, rows: Sequence[bytes], keep: int) -> None:
-        with _reported(), self._db as db:
+        with self._transaction() as db:
             db.executemany("INSERT INTO log (value) VALUES (?)", zip(rows))
             db.execute("DELETE FROM log WHERE id <= (SELECT max(id) FROM log) - ?", (keep,))
             self._enforce_limits()
@@ -105,6 +133,21 @@ class SqliteBackend:
     def close(self) -> None:
         self._db.close()
 
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with _reported(), self._db:
+                yield self._db
+        except Unwritable:
+            self._set_timeout(_SHORT_TIMEOUT_SECONDS)
+            raise
+        self._set_timeout(TIMEOUT_SECONDS)
+
+    def _set_timeout(self, seconds: float) -> None:
+        if seconds != self._timeout:
+            self._timeout = seconds
+            self._db.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+
     def _enforce_limits(self) -> None:
         self._db.execute(
             "DELETE FROM records WHERE rowid IN (SELECT rowid FROM records WHERE used <= ? LIMIT ?)",
@@ -113,9 +156,11 @@ class SqliteBackend:
         excess = self._db.execute("SELECT size FROM total").fetchone()[0] - self._max_bytes
         evicted = []
         with closing(self._db.execute("SELECT rowid, size FROM records ORDER BY used")) as oldest:
-            while excess > 0 and (row := oldest.fetchone()):
-                evicted.append(row[:1])
-                excess -= row[1]
+            for rowid, size in oldest:
+                if excess <= 0:
+                    break
+                evicted.append((rowid,))
+                excess -= size
         self._db.executemany("DELETE FROM records WHERE rowid = ?", evicted)
 
 
@@ -128,4 +173,6 @@ def _reported() -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_FULL")):
+            raise Unwritable(str(error)) from None
         raise Unusable(str(error)) from None

@@ -8,6 +8,7 @@ import pytest
 import redis
 
 from crosswire.addon.store import open_store
+from crosswire.translation.codecs.openai_responses.stored import STORED_HISTORY
 from crosswire.translation.failure import Failure
 
 
@@ -36,6 +37,10 @@ def pass_days(monkeypatch):
         monkeypatch.setattr(time, "time", lambda: before() + days * 86_400)
 
     return advance
+
+
+def history_of(state, scope="me"):
+    return state.history(scope, STORED_HISTORY)
 
 
 def failure_of(operation):

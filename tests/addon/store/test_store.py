@@ -16,7 +16,7 @@ from crosswire.addon.store import data_folder
 from crosswire.addon.store.backend import RECORD_OVERHEAD
 from crosswire.addon.store.state import State
 from crosswire.addon.telemetry.usage import Ledger
-from tests.addon.stores import failure_of, location, opened, pass_days, raw_bytes
+from tests.addon.stores import failure_of, history_of, location, opened, pass_days, raw_bytes
 from tests.redis_server import free_port, redis_url, running_redis
 
 WRITE_AND_DIE = """
@@ -96,17 +96,19 @@ def test_a_version_1_store_still_opens(opened, location):
         execute(location, script)
     store = opened(location, days=36_500)
     state = State(store)
-    items = run(state.expand("me", {"previous_response_id": "resp_2", "input": [{"id": "msg_1"}]}, None))["input"]
+    items = run(history_of(state).expand({"previous_response_id": "resp_2", "input": [{"id": "msg_1"}]}, None))["input"]
     assert [item["content"] for item in items] == ["One", *["Again"] * 16, "Reply 1", "Two", "Reply 2", "Reply 1"]
-    assert run(state.expand("me", {"previous_response_id": "resp_2"}, "openai")) == {"previous_response_id": "resp_2"}
-    assert run(state.retrieve("me", "resp_1"))["instructions"] == "Be brief."
-    assert run(state.recall("me", ["call_1"])) == {"call_1": "signed"}
+    assert run(history_of(state).expand({"previous_response_id": "resp_2"}, "openai")) == {
+        "previous_response_id": "resp_2"
+    }
+    assert run(history_of(state).retrieve("resp_1"))["instructions"] == "Be brief."
+    assert run(state.recall_reasoning("me", ["call_1"])).reasoning == {"call_1": "signed"}
     [row] = run(Ledger(store).report(None, ["model", "provider"]))
     assert (row.model, row.provider, row.failures) == ("qwen", "local", 0)
     tokens = (row.input_tokens, row.cached_tokens, row.cache_write_tokens, row.output_tokens, row.reasoning_tokens)
     assert tokens == (100, 40, 30, 20, 10)
-    run(state.remember("me", {"previous_response_id": "resp_2"}, {"id": "resp_3"}, None))
-    assert run(state.expand("me", {"previous_response_id": "resp_3"}, None))["input"] == items[:-1]
+    run(history_of(state).remember({"previous_response_id": "resp_2"}, {"id": "resp_3"}, None))
+    assert run(history_of(state).expand({"previous_response_id": "resp_3"}, None))["input"] == items[:-1]
 
 
 def test_a_newer_store_is_refused_and_left_untouched(opened, location):
@@ -117,7 +119,8 @@ def test_a_newer_store_is_refused_and_left_untouched(opened, location):
         Path(location).parent.mkdir()
         execute(location, "CREATE TABLE future (a); PRAGMA user_version = 99")
     before = raw_bytes(location)
-    failure = failure_of(put(opened(location), a=b""))
+    assert run(put(opened(location), a=b"")) is False
+    failure = failure_of(get(opened(location), "a"))
     assert failure.status == 503 and "schema version 99" in failure.message
     assert raw_bytes(location) == before
 
@@ -127,7 +130,8 @@ def test_a_file_that_is_not_ours_is_refused_and_left_untouched(opened, tmp_path)
     (tmp_path / "notes.txt").write_text("Some notes. " * 100)
     for name, cause in [("other.db", "another program's"), ("notes.txt", "not a database")]:
         before = (tmp_path / name).read_bytes()
-        message = failure_of(put(opened(str(tmp_path / name)), a=b"")).message
+        assert run(put(opened(str(tmp_path / name)), a=b"")) is False
+        message = failure_of(get(opened(str(tmp_path / name)), "a")).message
         assert name in message and cause in message
         assert (tmp_path / name).read_bytes() == before
 
