@@ -7,23 +7,25 @@ from urllib.parse import parse_qsl, unquote
 
 from crosswire.addon.gateway import catalogue, counting
 from crosswire.addon.gateway.client import Client
-from crosswire.addon.gateway.faults import as_failure
+from crosswire.addon.gateway.faults import as_failure, error_answer, record_failure
 from crosswire.addon.gateway.generation import Generation
-from crosswire.addon.gateway.services import Services, error_answer
+from crosswire.addon.gateway.pipeline import Pipeline
+from crosswire.addon.gateway.services import Services
 from crosswire.addon.ingress import access, admission, endpoints
 from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.telemetry import metrics
 from crosswire.addon.telemetry.transcript import Transcript
 from crosswire.protocol import ANTHROPIC, Json
-from crosswire.translation import Failure
-from crosswire.translation.rules.ids import MARK
+from crosswire.translation.failure import Failure, shorten
+from crosswire.translation.rules import ids
 
 logger = logging.getLogger(__name__)
 
 
 class Gateway:
     def __init__(self, services: Services, refresh_config: Callable[[], None]) -> None:
-        self.services, self._refresh_config = services, refresh_config
+        self.services = services
+        self._refresh_config = refresh_config
         self._tasks: dict[str, set[asyncio.Task[None]]] = {}
 
     def track(self, client_id: str, task: asyncio.Task[None]) -> None:
@@ -54,43 +56,80 @@ class Gateway:
         """False if the request turns out to be the vendor's to answer."""
         call = endpoints.recognise(request.method, request.path)
         if call and call.protocol and call.action in ("generate", "compact", "count"):
-            await self._use_model(request, call, Transcript(call.protocol, call.action), client)
+            transcript = Transcript(call.protocol, call.action)
+            await self.use_model(request, call, transcript, client, read_payload=endpoints.read_payload)
             return True
         try:
-            answer = await self._look_up(request, call) if call else self._own_page(request)
+            answer = await self._look_up(request, call)
         except Exception as error:
             answer = self.refuse(request, error)
-        if answer:
-            await client.answer(answer)
-        return answer is not None
+        if answer is None:
+            return False
+        await client.answer(answer)
+        return True
 
-    async def _use_model(self, request: Incoming, call: endpoints.Call, transcript: Transcript, client: Client) -> None:
-        services = self.services
-        services.metrics.in_flight += 1
+    async def use_model(
+        self,
+        request: Incoming,
+        call: endpoints.Call,
+        transcript: Transcript,
+        client: Client,
+        *,
+        read_payload: Callable[[Incoming], Json],
+    ) -> None:
+        """Answers and accounts for one generation or token count, wherever its payload comes from."""
+        self.services.metrics.in_flight += 1
         try:
+            try:
+                pipeline = Pipeline(self.services, request, call, read_payload(request), transcript)
+            except Exception as error:
+                await client.answer(self._failed(error, transcript), transcript)
+                return
             if call.action == "count":
-                await client.answer(await self._count(request, call, transcript), transcript)
+                await client.answer(await self._count(pipeline), transcript)
             else:
-                await Generation(services, request, call, transcript).run(client)
+                await Generation(pipeline, client).run()
         except asyncio.CancelledError:
-            transcript.status, transcript.failure = 499, Failure(499, "The client went away.", "client_left")
+            transcript.status = 499
+            transcript.failure = Failure(499, "The client went away.", "client_left")
             await client.left(transcript)
             raise
         finally:
-            services.metrics.in_flight -= 1
-            if call.action != "count":
-                services.metrics.observe(outcome := transcript.outcome())
-                services.ledger.record(outcome)
-            if logger.isEnabledFor(level := logging.WARNING if transcript.failure else logging.INFO):
-                logger.log(level, "%s", transcript.summary())
+            self.services.metrics.in_flight -= 1
+            self._account_for(transcript)
 
-    async def _count(self, request: Incoming, call: endpoints.Call, transcript: Transcript) -> Answer:
+    async def _count(self, pipeline: Pipeline) -> Answer:
         try:
-            return Answer.json(await counting.count(self.services, request, call, transcript))
+            return Answer.json(await counting.count(pipeline))
         except Exception as error:
-            failure = transcript.failure = as_failure(error)
-            transcript.status = failure.status
-            return self.refuse(request, failure)
+            return self._failed(error, pipeline.transcript)
+
+    def _failed(self, error: Exception, transcript: Transcript) -> Answer:
+        failure = record_failure(error, transcript)
+        transcript.status = failure.status
+        return error_answer(transcript.protocol, failure, self.services.config)
+
+    def _account_for(self, transcript: Transcript) -> None:
+        if transcript.action != "count":
+            outcome = transcript.outcome()
+            self.services.metrics.observe(outcome)
+            self.services.ledger.record(outcome)
+        level = logging.INFO
+        if transcript.failure:
+            level = logging.WARNING
+        if logger.isEnabledFor(level):
+            logger.log(level, "%s", transcript.summary())
+
+    async def _look_up(self, request: Incoming, call: endpoints.Call | None) -> Answer | None:
+        """The answer to a request that uses no model, or None if it is the vendor's to answer."""
+        if call is None:
+            return self._own_page(request)
+        if call.action == "models":
+            return Answer.json(await asyncio.to_thread(self._models, request, unquote(call.name)))
+        if call.action == "search":
+            admission.check_search(request, call, self.services.config)
+            return None
+        return await self._stored_response(request, call)
 
     def _own_page(self, request: Incoming) -> Answer:
         if request.path == "/metrics":
@@ -99,15 +138,13 @@ class Gateway:
             return Answer.json({"status": "ok"})
         raise Failure(404, "The request's path was changed to one that Crosswire does not serve.")
 
-    async def _look_up(self, request: Incoming, call: endpoints.Call) -> Answer | None:
-        config, state, name = self.services.config, self.services.state, unquote(call.name)
-        if call.action == "models":
-            return Answer.json(await asyncio.to_thread(self._models, request, name))
-        if call.action == "search":
-            admission.check_search(request, call, config)
-            return None
+    async def _stored_response(self, request: Incoming, call: endpoints.Call) -> Answer | None:
+        config = self.services.config
+        state = self.services.state
+        name = unquote(call.name)
         scope = access.scope(request, config)
-        vendor_has_it = admission.may_pass(request, config) and config.sends_to(request.host) and f"_{MARK}" not in name
+        reaches_vendor = admission.may_pass(request, config) and config.sends_to(request.host)
+        vendor_may_have_it = reaches_vendor and not ids.is_minted(name)
         try:
             if call.action == "input_items":
                 return Answer.json(await state.input_items(scope, name, dict(parse_qsl(request.query))))
@@ -115,10 +152,12 @@ class Gateway:
                 return Answer.json(await state.retrieve(scope, name))
             deleted = await state.delete(scope, name)
         except Failure as failure:
-            if failure.status == 404 and vendor_has_it:
+            if failure.status == 404 and vendor_may_have_it:
                 return None
             raise
-        return None if vendor_has_it else Answer.json(deleted)
+        if vendor_may_have_it:
+            return None  # The vendor's copy must go too.
+        return Answer.json(deleted)
 
     def _models(self, request: Incoming, name: str) -> Json:
         shape: catalogue.Shape = "anthropic" if endpoints.protocol_of(request) == ANTHROPIC else "openai"
@@ -128,4 +167,4 @@ class Gateway:
             return catalogue.list_models(self.services.config, shape)
         if model := catalogue.describe_model(self.services.config, name, shape):
             return model
-        raise Failure(404, f"No route leads to the model `{name[:200]}`.", "model_not_found")
+        raise Failure(404, f"No route leads to the model `{shorten(name, 200)}`.", "model_not_found")

@@ -1,20 +1,55 @@
-"""The addon fails closed: whatever is raised becomes an error that the client can be given."""
+"""The addon fails closed: whatever is raised becomes an error in the client's own protocol."""
 
 import logging
+from collections.abc import Sequence
+from math import ceil
 
-from crosswire.translation import Failure
+from crosswire.addon.config import Config
+from crosswire.addon.ingress.request import Answer
+from crosswire.addon.telemetry import redaction
+from crosswire.addon.telemetry.transcript import Transcript
+from crosswire.protocol import RESPONSES, Header, Protocol, jsonio
+from crosswire.translation import Failure, error_body
 
 logger = logging.getLogger(__name__)
 
+_DEFAULT_WAIT_SECONDS = 5
+
 
 def as_failure(error: Exception) -> Failure:
-    """An exception's text may quote a prompt or a key, so only its kind and place are logged."""
+    """An exception's text may quote a prompt or a key, so only its type and place are reported."""
     if isinstance(error, Failure):
         return error
-    frame = error.__traceback__
-    while frame and frame.tb_next:
-        frame = frame.tb_next
-    place = f"{frame.tb_frame.f_globals.get('__name__')}:{frame.tb_lineno}" if frame else "?"
-    message = f"Crosswire failed with {type(error).__name__} at {place}. This is a bug; please report it."
+    message = f"Crosswire failed with {type(error).__name__} at {_origin(error)}. This is a bug; please report it."
     logger.error(message)
     return Failure(500, message)
+
+
+def _origin(error: Exception) -> str:
+    entry = error.__traceback__
+    if entry is None:
+        return "?"
+    while entry.tb_next:
+        entry = entry.tb_next
+    return f"{entry.tb_frame.f_globals.get('__name__')}:{entry.tb_lineno}"
+
+
+def record_failure(error: Exception, transcript: Transcript) -> Failure:
+    failure = as_failure(error)
+    # The frames hold the bodies, in a cycle that would keep them until the collector runs.
+    failure.__traceback__ = None
+    failure.__context__ = None
+    transcript.failure = failure
+    return failure
+
+
+def error_answer(protocol: Protocol, failure: Failure, config: Config, headers: Sequence[Header] = ()) -> Answer:
+    named = dict(headers)
+    if failure.retry_after is not None:
+        named[b"retry-after"] = b"%d" % ceil(failure.retry_after)  # Not every client reads a date or a fraction.
+    elif failure.status == 429 and protocol == RESPONSES and failure.code != "insufficient_quota":
+        named[b"retry-after"] = b"%d" % _DEFAULT_WAIT_SECONDS  # Without it, Codex gives up.
+    if failure.status == 407:
+        named[b"proxy-authenticate"] = b'Basic realm="Crosswire"'
+    body = redaction.scrub_error(jsonio.dumps(error_body(protocol, failure)), config.secrets)
+    return Answer(failure.status, body, list(named.items()))

@@ -1,189 +1,165 @@
-"""One request for a model's reply: route, translate, send, mend or fail over, store, answer."""
+"""One request for a model's reply: try the candidates in turn, store the reply, and give the client its end."""
 
-import asyncio
 from dataclasses import replace
-from functools import partial
 
-from crosswire.addon.gateway.attempt import Attempt, Downstream
+from crosswire.addon.gateway.attempt import Attempt
 from crosswire.addon.gateway.client import Client
-from crosswire.addon.gateway.faults import as_failure
-from crosswire.addon.gateway.services import Services, error_answer
-from crosswire.addon.ingress import access, endpoints
-from crosswire.addon.ingress.request import Answer, Incoming
-from crosswire.addon.provider import demo, transport
+from crosswire.addon.gateway.downstream import Downstream, StreamState
+from crosswire.addon.gateway.faults import error_answer, record_failure
+from crosswire.addon.gateway.pipeline import Outgoing, Pipeline
+from crosswire.addon.ingress.request import Answer
+from crosswire.addon.provider.auth import Login
 from crosswire.addon.provider.destination import Destination
-from crosswire.addon.provider.prepare import prepare
-from crosswire.addon.routing import failover, routes
-from crosswire.addon.routing.failover import Candidate
+from crosswire.addon.provider.lessons import Trial
+from crosswire.addon.routing import failover
+from crosswire.addon.routing.failover import Candidate, CandidateQueue
+from crosswire.addon.routing.routes import missing_key
 from crosswire.addon.telemetry import redaction
-from crosswire.addon.telemetry.transcript import ProviderCall, Transcript
-from crosswire.protocol import CHAT, RESPONSES, Header, Json, Protocol, jsonio
-from crosswire.translation import Exchange, Failure, Target, new_context
+from crosswire.protocol import CHAT, RESPONSES, Header, jsonio
+from crosswire.translation import Failure
 from crosswire.translation.replies import ReplyTranslator
-from crosswire.translation.rules import compaction, saved_reasoning
-from crosswire.translation.rules.ids import MARK
+from crosswire.translation.rules import compaction, ids
 
-_MOST_MENDS = 4  # Each is for a different cause, and providers name one at a time.
+__all__ = ["Generation", "missing_key"]
 
 
 class Generation:
-    def __init__(self, services: Services, request: Incoming, call: endpoints.Call, transcript: Transcript) -> None:
-        self._services, self._config, self._request, self._call = services, services.config, request, call
-        self._protocol: Protocol = transcript.protocol
-        self._transcript = transcript
-        self._context = new_context()  # One seed for all attempts, so that the reply keeps its id.
-        self._payload: Json = {}
-        self._reply: ReplyTranslator | None = None
-        self._headers: list[Header] = []
-        self._was_opened_earlier = False  # The client's stream has its id from an attempt before this one.
+    def __init__(self, pipeline: Pipeline, client: Client) -> None:
+        self._pipeline = pipeline
+        self._services = pipeline.services
+        self._transcript = pipeline.transcript
+        self._client = client
+        wants_stream = pipeline.action == "generate" and pipeline.payload.get("stream") is True
+        self._downstream = Downstream(client, wants_stream=wants_stream)
+        self._reply: ReplyTranslator | None = None  # The latest attempt's.
+        self._headers: list[Header] = []  # The provider's, as far as the client may see them.
+        self._id_is_inherited = False  # The client's stream got its id from an earlier attempt.
 
-    async def run(self, client: Client) -> None:
-        transcript = self._transcript
-        downstream = Downstream(client, False, asyncio.get_running_loop().time())
+    async def run(self) -> None:
         try:
-            last = await self._generate(downstream)
+            last_bytes = await self._generate()
         except Exception as error:
-            failure = transcript.failure = as_failure(error)
-            failure.__traceback__ = failure.__context__ = None  # Their frames hold the bodies, in a cycle.
-            if not (downstream.begun and self._reply):
-                transcript.status = failure.status
-                return await client.answer(
-                    error_answer(self._protocol, failure, self._config, self._headers), transcript
-                )
-            last = redaction.scrub_error(self._reply.fail(failure), self._config.secrets)
-        if not downstream.wants_stream:
-            return await client.answer(Answer(200, last, self._headers), transcript)
-        await downstream.send(last, self._headers)
-        return await client.end(transcript)
+            await self._fail(error)
+        else:
+            await self._deliver(last_bytes)
 
-    async def _generate(self, downstream: Downstream) -> bytes:
-        """Gives the reply's last bytes, or all of it for a client that does not stream."""
-        payload = self._payload = endpoints.read_payload(self._request)
-        self._transcript.model = payload["model"][: routes.MAX_MODEL_LENGTH]
-        downstream.wants_stream = payload.get("stream") is True and self._call.action == "generate"
-        plan = routes.plan(
-            self._config, payload["model"], self._protocol, endpoints.addressed_base(self._request, self._call)
-        )
-        self._transcript.route = plan.route
-        if self._protocol == CHAT and (call_ids := saved_reasoning.call_ids_in(payload)):
-            self._context = replace(self._context, recalled=await self._services.recall(self._scope(), call_ids))
-        itinerary = self._services.balancer.candidates(plan, payload)
+    async def _deliver(self, last_bytes: bytes) -> None:
+        if self._downstream.wants_stream:
+            await self._downstream.send(last_bytes, self._headers)
+            await self._client.end(self._transcript)
+        else:
+            await self._client.answer(Answer(200, last_bytes, self._headers), self._transcript)
+
+    async def _fail(self, error: Exception) -> None:
+        config = self._pipeline.config
+        failure = record_failure(error, self._transcript)
+        if self._reply and self._downstream.state is not StreamState.NOT_OPENED:
+            await self._deliver(redaction.scrub_error(self._reply.fail(failure), config.secrets))
+        else:
+            self._transcript.status = failure.status
+            answer = error_answer(self._pipeline.protocol, failure, config, self._headers)
+            await self._client.answer(answer, self._transcript)
+
+    async def _generate(self) -> bytes:
+        """Returns the reply's last bytes, or all of it for a client that does not stream."""
+        pipeline = self._pipeline
+        await pipeline.recall_reasoning()
+        candidates = self._services.balancer.candidates(pipeline.plan, pipeline.payload)
         failures: list[tuple[str, Failure]] = []
-        for candidate in itinerary:
-            destination = candidate.destination
+        for candidate in candidates:
+            name = candidate.destination.provider.name
             try:
-                attempt, failure = await self._try(candidate, downstream)
-            except Failure as refusal:
-                if destination is plan.destinations[0]:
-                    raise
-                failures.append((destination.provider.name, replace(refusal, status=502, code=None)))
-                itinerary.skip(candidate)
+                attempt = await self._attempt_with_retries(candidate)
+            except Failure as obstacle:
+                failures.append((name, self._pass_over(candidate, obstacle, candidates)))
                 continue
-            assert self._reply
             self._headers = attempt.headers
-            if not failure:
-                named = self._protocol == RESPONSES and itinerary.has_choice and self._reply.response().get("id")
-                itinerary.succeeded(candidate, named if isinstance(named, str) else None)
-                return await self._finish(self._reply, destination, attempt.unsent)
-            itinerary.failed(candidate, failure)
-            if self._reply.has_content:
-                await downstream.send(attempt.unsent, self._headers)
-                raise failure
-            failures.append((destination.provider.name, failure))
+            if not attempt.failure:
+                candidates.succeeded(candidate, self._response_id(attempt.reply, candidates))
+                return await self._conclude(attempt, candidate.destination)
+            candidates.failed(candidate, attempt.failure)
+            if attempt.reply.has_content:  # No fallback can carry on another model's sentence.
+                await self._downstream.send(attempt.unsent, self._headers)
+                raise attempt.failure
+            failures.append((name, attempt.failure))
         if len(failures) > 1:
             self._headers = []  # They would be the last provider's, whichever error is given.
-        raise failover.most_useful(failures)
+        raise failover.most_useful(failures, pipeline.config.secrets)
 
-    async def _try(self, candidate: Candidate, downstream: Downstream) -> tuple[Attempt, Failure | None]:
-        """Raises `Failure` if the request cannot be sent there at all."""
-        destination, services, transcript = candidate.destination, self._services, self._transcript
-        provider = destination.provider
-        if provider.missing_variable:
+    def _pass_over(self, candidate: Candidate, obstacle: Failure, candidates: CandidateQueue) -> Failure:
+        """For a candidate to which the request cannot be sent at all. Returns the failure to list for it."""
+        if candidates.is_first_choice(candidate):
+            raise obstacle
+        candidates.pass_over(candidate)
+        # The client did not choose the fallback, so it must not be told that its request is at fault.
+        return replace(obstacle, status=502, code=None)
+
+    async def _attempt_with_retries(self, candidate: Candidate) -> Attempt:
+        """Tries one candidate, and again after each rejection that can be mended. Returns the last attempt."""
+        destination = candidate.destination
+        if destination.provider.missing_variable:
             raise missing_key(destination)
-        compacts_itself = self._call.action == "compact" and destination.state_holder is not None
-        mended: list[str] = []
+        trial = self._services.lessons.trial(destination)
+        login = self._pipeline.login(candidate)
+        login_was_refreshed = False
         while True:
-            profile = services.mends.profile(destination)
-            exchange = await self._translate(destination, profile.target, compacts_itself)
-            body = prepare(exchange.request, destination, profile, exchange.losses)
-            if compacts_itself:
-                body = without_controls(body, self._payload)
-            for reason in mended:
-                exchange.losses.add("request", reason)
-            transcript.losses = exchange.losses
-            leg = ProviderCall(provider.name, provider.base_url, provider.protocol, destination.model, body)
-            leg.reply = [] if services.keeps_flows() else None
-            transcript.calls.append(leg)
-            reply = self._reply = exchange.reply(stream=downstream.wants_stream, progress=downstream.progress)
-            reply.reply.request, self._was_opened_earlier = self._payload, bool(downstream.progress.id)
-            endpoint = transport.endpoint(provider, "compact" if compacts_itself else "generate")
-            if destination.kind == "original" and self._request.query:
-                endpoint = endpoint._replace(path=f"{endpoint.path}?{self._request.query}")
-            headers = transport.request_headers(destination, candidate.key, self._protocol, self._request.headers)
-            allowed = partial(
-                transport.reply_headers,
-                same_protocol=not destination.translated,
-                original=destination.kind == "original",
-            )
-            attempt = Attempt(leg, reply, downstream, provider.timeouts, allowed)
-            send = demo.send if destination.kind == "demo" else services.send
-            try:
-                failure = await attempt.run(partial(send, endpoint, headers, body))
-            finally:
-                transcript.usage = reply.reply.usage
-            if not failure or reply.has_content or len(mended) == _MOST_MENDS:
-                return attempt, failure
-            if not (cause := services.mends.learn(destination, failure, body)) or cause in mended:
-                return attempt, failure
-            mended.append(cause)
+            outgoing, reply = await self._prepare(destination, trial, login)
+            attempt = await self._attempt(outgoing, reply)
+            if not attempt.failure:
+                trial.succeeded()
+                return attempt
+            if reply.has_content:
+                return attempt
+            if attempt.failure.status == 401 and not login_was_refreshed and await login.refresh():
+                login_was_refreshed = True
+            elif not trial.learn(attempt.failure, outgoing.body):
+                return attempt
 
-    async def _translate(self, destination: Destination, target: Target, compacts_itself: bool) -> Exchange:
-        async def exchange(holder: str | None) -> Exchange:
-            payload = self._payload
-            if self._protocol == RESPONSES:
-                payload = await self._services.state.expand(self._scope(), payload, holder)
-            if self._call.action == "compact" and not compacts_itself:
-                payload = compaction.with_trigger(payload)
-            context = replace(self._context, target=target)
-            return Exchange(self._protocol, destination.provider.protocol, payload, context)
+    async def _prepare(self, destination: Destination, trial: Trial, login: Login) -> tuple[Outgoing, ReplyTranslator]:
+        translated = await self._pipeline.translate(destination, trial.profile)
+        outgoing = await self._pipeline.prepare(translated, login)
+        for reason in trial.reasons:
+            translated.exchange.losses.add("request", reason)
+        downstream = self._downstream
+        reply = translated.exchange.reply(stream=downstream.wants_stream, progress=downstream.progress)
+        reply.reply.request = self._pipeline.payload  # A reply repeats the request as it was sent, not as expanded.
+        return outgoing, reply
 
+    async def _attempt(self, outgoing: Outgoing, reply: ReplyTranslator) -> Attempt:
+        self._reply = reply
+        self._id_is_inherited = bool(self._downstream.progress.id)
+        attempt = Attempt(outgoing, reply, self._downstream, self._pipeline.config.secrets)
         try:
-            return await exchange(destination.state_holder)
-        except Failure as refusal:
-            if not destination.state_holder or refusal.param != "previous_response_id":
-                raise
-        return await exchange(None)  # The request must be rewritten for this model, and so must its history.
+            await attempt.run()
+        finally:
+            self._transcript.usage = reply.reply.usage
+        return attempt
 
-    async def _finish(self, reply: ReplyTranslator, destination: Destination, last: bytes) -> bytes:
-        """State is stored before the client sees the end, since its next request may need it at once."""
-        if self._call.action == "compact":
-            return last if reply.is_relayed else jsonio.dumps(compaction.as_resource(reply.response(), self._payload))
-        if self._protocol == CHAT and (signed := reply.kept()):
-            await self._services.stored(self._services.state.keep(self._scope(), signed))
-        elif self._protocol == RESPONSES and self._payload.get("store") is not False:
+    def _response_id(self, reply: ReplyTranslator, candidates: CandidateQueue) -> str | None:
+        """The id by which a later turn may name this reply, if it matters where that turn goes."""
+        if self._pipeline.protocol != RESPONSES or not candidates.has_choice:
+            return None
+        response_id = reply.response().get("id")
+        if isinstance(response_id, str):
+            return response_id
+        return None
+
+    async def _conclude(self, attempt: Attempt, destination: Destination) -> bytes:
+        """State is stored before the client sees the reply's end, since its next request may need it at once."""
+        pipeline = self._pipeline
+        reply = attempt.reply
+        if pipeline.action == "compact":
+            if reply.is_relayed:
+                return attempt.unsent
+            return jsonio.dumps(compaction.as_resource(reply.response(), pipeline.payload))
+        services = self._services
+        if pipeline.protocol == CHAT and (signed := reply.kept()):
+            await services.stored(services.state.keep(pipeline.scope(), signed))
+        elif pipeline.protocol == RESPONSES and pipeline.payload.get("store") is not False:
             response = reply.response()
+            holder = None
             # A provider cannot look its response up by an id that came from a keep-alive or from another attempt.
-            has_own_id = reply.is_relayed and not self._was_opened_earlier and f"_{MARK}" not in str(response.get("id"))
-            holder = destination.state_holder if has_own_id else None
-            await self._services.stored(self._services.state.remember(self._scope(), self._payload, response, holder))
-        return last
-
-    def _scope(self) -> str:
-        return access.scope(self._request, self._config)
-
-
-def missing_key(destination: Destination) -> Failure:
-    """A 400, since clients retry a 401 or a 500 and then hide its message."""
-    provider = destination.provider
-    return Failure(
-        400,
-        f"The provider `{provider.name}` needs the environment variable {provider.missing_variable}: "
-        "set it where Crosswire runs, and start Crosswire again.",
-    )
-
-
-def without_controls(body: bytes, original: Json) -> bytes:
-    """A profile may add limits and other controls, which the side endpoints refuse."""
-    return jsonio.dumps(
-        {name: value for name, value in jsonio.loads(body).items() if name in original or name == "input"}
-    )
+            if reply.is_relayed and not self._id_is_inherited and not ids.is_minted(response.get("id")):
+                holder = destination.state_holder
+            await services.stored(services.state.remember(pipeline.scope(), pipeline.payload, response, holder))
+        return attempt.unsent

@@ -2,37 +2,40 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from math import ceil
 
 from crosswire.addon.config import Config
-from crosswire.addon.ingress.request import Answer
-from crosswire.addon.provider.mend import Mends
+from crosswire.addon.provider.auth import Logins
+from crosswire.addon.provider.lessons import Lessons
 from crosswire.addon.routing.failover import Balancer
 from crosswire.addon.store import Store, open_store
 from crosswire.addon.store.state import State
-from crosswire.addon.telemetry import redaction
 from crosswire.addon.telemetry.metrics import Metrics
 from crosswire.addon.telemetry.usage import Ledger
 from crosswire.addon.upstream.interface import Endpoint, Sender
-from crosswire.protocol import RESPONSES, Header, Protocol, jsonio
-from crosswire.translation import Failure, error_body
+from crosswire.translation import Failure
 
 logger = logging.getLogger(__name__)
-
-_DEFAULT_WAIT_SECONDS = 5
 
 
 class Services:
     def __init__(self, config: Config, send: Sender, keeps_flows: Callable[[], bool]) -> None:
-        self.config, self.send, self.keeps_flows = config, send, keeps_flows
-        self.balancer, self.mends, self.metrics = Balancer(), Mends(), Metrics()
-        self.without_counter: set[tuple[Endpoint, str]] = set()  # Models whose tokens turned out not to be counted.
+        self.config = config
+        self.send = send
+        self.keeps_flows = keeps_flows
+        self.balancer = Balancer()
+        self.lessons = Lessons()
+        self.logins = Logins(send)
+        self.metrics = Metrics()
+        self.absent_counters: set[tuple[Endpoint, str]] = set()  # Token counters, each with a model's name.
         self._stores: list[Store] = []
         self._open_store()
 
     def reconfigure(self, config: Config) -> None:
-        old, self.config = self.config, config
-        self.without_counter.clear()
+        old = self.config
+        self.config = config
+        self.lessons.clear()
+        self.logins = Logins(self.send)
+        self.absent_counters.clear()
         if (old.store, old.store_days, old.store_bytes) != (config.store, config.store_days, config.store_bytes):
             self._open_store()  # Requests under way still hold the old one.
 
@@ -57,17 +60,6 @@ class Services:
 
     def _open_store(self) -> None:
         store = open_store(self.config.store, self.config.store_days, self.config.store_bytes)
-        self.state, self.ledger = State(store), Ledger(store)
+        self.state = State(store)
+        self.ledger = Ledger(store)
         self._stores.append(store)
-
-
-def error_answer(protocol: Protocol, failure: Failure, config: Config, headers: Sequence[Header] = ()) -> Answer:
-    named = dict(headers)
-    if failure.retry_after is not None:
-        named[b"retry-after"] = b"%d" % ceil(failure.retry_after)  # Not every client reads a date or a fraction.
-    elif failure.status == 429 and protocol == RESPONSES and failure.code != "insufficient_quota":
-        named[b"retry-after"] = b"%d" % _DEFAULT_WAIT_SECONDS  # Without it, Codex gives up.
-    if failure.status == 407:
-        named[b"proxy-authenticate"] = b'Basic realm="Crosswire"'
-    body = redaction.scrub_error(jsonio.dumps(error_body(protocol, failure)), config.secrets)
-    return Answer(failure.status, body, list(named.items()))

@@ -1,138 +1,188 @@
 """Which provider and key to try, in what order, and what to report when all have failed."""
 
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
-from math import inf
 from typing import NamedTuple
 
 from crosswire.addon.provider.destination import Destination
+from crosswire.addon.routing.causes import Cause, cause_of
 from crosswire.addon.routing.routes import Plan
+from crosswire.addon.telemetry import redaction
 from crosswire.protocol import Json
-from crosswire.translation import Failure
-from crosswire.translation.failure import OVERFLOW
+from crosswire.translation.failure import Failure, shorten
 from crosswire.translation.rules.caching import conversation_key
 
 COOL_DOWN_SECONDS = 10.0
 LONGEST_COOL_DOWN_SECONDS = 3600.0
-_REMEMBERED = 10_000
-_KEY_IS_SPENT = (402, 429)
-_BAD_SETTINGS = (401, 403, 404)  # The key or the model that the routes file names.
+_LONGEST_RETRY_AFTER_SECONDS = 7 * 86_400
+_MAX_REMEMBERED = 10_000
+_MAX_QUOTED_LENGTH = 200
 
 
 class Candidate(NamedTuple):
+    """A destination, and one of its provider's keys."""
+
     destination: Destination
     key: str | None
 
     @property
-    def place(self) -> tuple[str, str, str]:
+    def model_id(self) -> Hashable:
+        """Names the provider's model, whatever the key. It stays the same across a reload."""
         provider = self.destination.provider
         return provider.name, provider.base_url, self.destination.model
 
+    @property
+    def id(self) -> Hashable:
+        return self.model_id, self.key
+
 
 class Balancer:
+    """Remembers, between requests, what is cooling down and where each conversation last succeeded."""
+
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._cooling: dict[Hashable, float] = {}
-        self._homes: dict[Hashable, Hashable] = {}
+        self._cooling_until: dict[Hashable, float] = {}  # By a candidate's `id` or `model_id`.
+        self._last_used: dict[Hashable, Hashable] = {}  # A candidate's `id`, by route and conversation.
 
-    def candidates(self, plan: Plan, payload: Json) -> "Itinerary":
-        destinations = plan.destinations
-        if len(destinations) == 1 and len(keys := destinations[0].provider.api_keys) <= 1:
-            return Itinerary(self, plan, [Candidate(destinations[0], keys[0] if keys else None)], None)
-        key = conversation_key(payload)
-        found: list[Candidate] = []
-        for destination in destinations:
-            # Conversations spread over the keys, and each starts at the same one every time, after a restart too.
-            choices = destination.provider.api_keys or (None,)
-            first = int(key, 16) % len(choices)
-            found += [Candidate(destination, choice) for choice in choices[first:] + choices[:first]]
-        # Caches and encrypted reasoning hold only where the earlier turns went. A first turn has neither.
-        earlier = payload.get("previous_response_id") or (_has_history(payload) and key)
-        home = self._homes.get((plan.route, earlier)) if isinstance(earlier, str) else None
-        found.sort(key=lambda each: (self._cooling_for(each), (each.place, each.key) != home))
-        return Itinerary(self, plan, found, key)
+    def candidates(self, plan: Plan, payload: Json) -> "CandidateQueue":
+        first = plan.destinations[0]
+        if len(plan.destinations) == 1 and len(first.provider.api_keys) <= 1:
+            return CandidateQueue(self, plan, [first_candidate(first)], conversation=None)
 
-    def cool(self, what: Hashable, seconds: float | None) -> None:
-        wait = COOL_DOWN_SECONDS if seconds is None else min(seconds, LONGEST_COOL_DOWN_SECONDS)
-        _put(self._cooling, what, self._clock() + wait)
+        conversation = conversation_key(payload)
+        candidates: list[Candidate] = []
+        for destination in plan.destinations:
+            candidates += _with_each_key(destination, conversation)
 
-    def settle(self, conversation: Hashable, candidate: Candidate) -> None:
-        _put(self._homes, conversation, (candidate.place, candidate.key))
+        # Prompt caches and encrypted reasoning work only where the earlier turns went. A first turn has neither.
+        last_used = None
+        previous_id = payload.get("previous_response_id")
+        if previous_id and isinstance(previous_id, str):
+            last_used = self._last_used.get((plan.route, previous_id))
+        elif _has_history(payload):
+            last_used = self._last_used.get((plan.route, conversation))
+        candidates.sort(key=lambda candidate: (self._cool_down_left(candidate), candidate.id != last_used))
+        return CandidateQueue(self, plan, candidates, conversation=conversation)
 
-    def _cooling_for(self, candidate: Candidate) -> float:
-        until = max(self._cooling.get(what, 0) for what in (candidate.place, (candidate.place, candidate.key)))
+    def cool_down(self, what: Hashable, seconds: float | None) -> None:
+        if seconds is None:
+            seconds = COOL_DOWN_SECONDS
+        _remember(self._cooling_until, what, self._clock() + min(seconds, LONGEST_COOL_DOWN_SECONDS))
+
+    def note_success(self, route: str, conversation: str, candidate: Candidate) -> None:
+        _remember(self._last_used, (route, conversation), candidate.id)
+
+    def _cool_down_left(self, candidate: Candidate) -> float:
+        until = max(self._cooling_until.get(candidate.model_id, 0), self._cooling_until.get(candidate.id, 0))
         return max(until - self._clock(), 0)
 
 
-class Itinerary:
-    """One request's way through its candidates. Those that are cooling down come last, but are still tried."""
+class CandidateQueue:
+    """The candidates that one request has yet to try. Those that are cooling down come last, but are still tried."""
 
-    def __init__(self, balancer: Balancer, plan: Plan, candidates: list[Candidate], conversation: str | None) -> None:
-        self._balancer, self._plan, self._left, self._conversation = balancer, plan, candidates, conversation
+    def __init__(
+        self, balancer: Balancer, plan: Plan, candidates: list[Candidate], *, conversation: str | None
+    ) -> None:
+        self._balancer = balancer
+        self._plan = plan
+        self._untried = candidates
+        self._conversation = conversation
         self.has_choice = len(candidates) > 1
 
     def __iter__(self) -> Iterator[Candidate]:
-        while self._left:
-            yield self._left.pop(0)
+        while self._untried:
+            yield self._untried.pop(0)
+
+    def is_first_choice(self, candidate: Candidate) -> bool:
+        return candidate.destination is self._plan.destinations[0]
 
     def succeeded(self, candidate: Candidate, response_id: str | None = None) -> None:
-        """A turn that names `response_id` does not repeat the conversation's opening, so the id has a home too."""
+        """A turn that names `response_id` does not repeat the conversation's opening, so the id is remembered too."""
         for name in (self._conversation, response_id):
             if name:
-                self._balancer.settle((self._plan.route, name), candidate)
+                self._balancer.note_success(self._plan.route, name, candidate)
 
     def failed(self, candidate: Candidate, failure: Failure) -> None:
-        status, place = failure.status, candidate.place
-        first = self._plan.destinations[0]
-        # A mistake in the first choice is reported, or it would never be noticed. A spare's must not end the search.
-        is_spare = candidate.destination is not first or len(first.provider.api_keys) > 1
-        if status in _KEY_IS_SPENT or (status in _BAD_SETTINGS and is_spare):
-            self._balancer.cool((place, candidate.key), failure.retry_after)
-        elif status >= 500 or status == 408:
-            self._balancer.cool(place, failure.retry_after)
-            self.skip(candidate)
-        elif candidate.destination is first:
-            self._left.clear()  # The request itself is at fault.
+        cause = cause_of(failure)
+        if cause is Cause.PROVIDER_DOWN:
+            self._balancer.cool_down(candidate.model_id, failure.retry_after)
+            self.pass_over(candidate)
+        elif cause in (Cause.RATE_LIMIT, Cause.NO_CREDIT):
+            self._balancer.cool_down(candidate.id, failure.retry_after)
+        elif cause is Cause.BAD_SETTINGS and not self._is_only_key_of_first_choice(candidate):
+            # A bad key among several, or on a fallback, must not stop us from trying the next one.
+            self._balancer.cool_down(candidate.id, failure.retry_after)
+        elif self.is_first_choice(candidate):
+            # The request or the route is at fault. If a fallback answered, the user would never find out.
+            self._untried.clear()
         else:
-            # A spare may be a smaller model, so its refusal says nothing of a first choice that is still untried.
-            self._left = [each for each in self._left if each.destination is first]
+            # A fallback may be a smaller model, so its rejection says nothing of a first choice that is still untried.
+            self._untried = [other for other in self._untried if self.is_first_choice(other)]
 
-    def skip(self, candidate: Candidate) -> None:
-        self._left = [each for each in self._left if each.place != candidate.place]
+    def pass_over(self, candidate: Candidate) -> None:
+        """Leaves out the candidate's model, under all its keys, for this request only."""
+        self._untried = [other for other in self._untried if other.model_id != candidate.model_id]
+
+    def _is_only_key_of_first_choice(self, candidate: Candidate) -> bool:
+        return self.is_first_choice(candidate) and len(candidate.destination.provider.api_keys) <= 1
 
 
-def most_useful(failures: Sequence[tuple[str, Failure]]) -> Failure:
-    """What the client can act on comes first: overflow, the shortest wait, a bad request, a provider's own words."""
+def most_useful(failures: Sequence[tuple[str, Failure]], secrets: Iterable[str] = ()) -> Failure:
+    """Of the failures, each under its provider's name, the one to give the client. Its message lists the others."""
+    best = min((failure for _, failure in failures), key=_rank)
+    others = []
+    for name, failure in failures:
+        if failure is not best:
+            # Redact first: half a key could no longer be recognised.
+            message = redaction.scrub_error(failure.message.encode(errors="replace"), secrets).decode()
+            others.append(f"{name}: {shorten(message, _MAX_QUOTED_LENGTH)}")
+    if not others:
+        return best
+    return replace(best, message=f"{best.message} (Also tried {'; '.join(others)})")
 
-    def rank(failure: Failure) -> tuple[float, ...]:
-        is_wait = failure.status == 429 and failure.code != "insufficient_quota"
-        return (
-            failure.code != OVERFLOW,
-            (COOL_DOWN_SECONDS if failure.retry_after is None else failure.retry_after) if is_wait else inf,
-            failure.status not in (400, 413, 422),
-            failure.status in (502, 504),
-        )
 
-    best = min((failure for _, failure in failures), key=rank)
-    if others := [f"{name}: {failure.message[:200]}" for name, failure in failures if failure is not best]:
-        return replace(best, message=f"{best.message} (Also tried {'; '.join(others)})")
-    return best
+def _rank(failure: Failure) -> tuple[int, float]:
+    """What the client can act on comes first: an overflow, the shortest wait, a bad request, a provider's words."""
+    cause = cause_of(failure)
+    if cause is Cause.OVERFLOW:
+        return 0, 0
+    if cause is Cause.RATE_LIMIT:
+        if failure.retry_after is None:
+            return 1, COOL_DOWN_SECONDS
+        return 1, failure.retry_after
+    if failure.status in (400, 413, 422):
+        return 2, 0
+    if failure.status not in (502, 504):  # Those two are mostly our own words, for a provider that gave none.
+        return 3, 0
+    return 4, 0
 
 
 def retry_after(headers: dict[bytes, bytes]) -> float | None:
-    for name, seconds_each in ((b"retry-after-ms", 0.001), (b"retry-after", 1)):
+    """The seconds that a provider asks us to wait. `headers` has its names in lower case."""
+    for name, unit_seconds in ((b"retry-after-ms", 0.001), (b"retry-after", 1)):
         value = headers.get(name, b"").decode("latin-1").strip()
         try:
-            is_number = value.replace(".", "", 1).isdecimal()
-            seconds = (
-                float(value) * seconds_each if is_number else parsedate_to_datetime(value).timestamp() - time.time()
-            )
+            if value.replace(".", "", 1).isdecimal():
+                seconds = float(value) * unit_seconds
+            else:
+                seconds = parsedate_to_datetime(value).timestamp() - time.time()
         except (ValueError, OverflowError):
             continue
-        return min(max(seconds, 0), 7 * 86_400)
+        return min(max(seconds, 0), _LONGEST_RETRY_AFTER_SECONDS)
     return None
+
+
+def first_candidate(destination: Destination) -> Candidate:
+    return Candidate(destination, next(iter(destination.provider.api_keys), None))
+
+
+def _with_each_key(destination: Destination, conversation: str) -> list[Candidate]:
+    """Conversations spread over the keys, and each starts at the same key every time, after a restart too."""
+    keys = destination.provider.api_keys or (None,)
+    start = int(conversation, 16) % len(keys)
+    return [Candidate(destination, key) for key in keys[start:] + keys[:start]]
 
 
 def _has_history(payload: Json) -> bool:
@@ -142,8 +192,9 @@ def _has_history(payload: Json) -> bool:
     )
 
 
-def _put[T](bounded: dict[Hashable, T], key: Hashable, value: T) -> None:
-    bounded.pop(key, None)
-    bounded[key] = value
-    if len(bounded) > _REMEMBERED:
-        del bounded[next(iter(bounded))]
+def _remember[T](memory: dict[Hashable, T], key: Hashable, value: T) -> None:
+    """The entry that was written longest ago makes room."""
+    memory.pop(key, None)
+    memory[key] = value
+    if len(memory) > _MAX_REMEMBERED:
+        del memory[next(iter(memory))]

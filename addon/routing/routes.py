@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from crosswire.addon.config import Choice, Config
 from crosswire.addon.provider.destination import Destination, Provider
@@ -17,7 +18,13 @@ MAX_MODEL_LENGTH = 256  # Bounds the cache, and the time that patterns take.
 @dataclass(frozen=True, slots=True)
 class Plan:
     route: str
-    destinations: tuple[Destination, ...]  # The primary, then its fallbacks.
+    destinations: tuple[Destination, ...]  # The first choice, then its fallbacks.
+
+
+class _Chosen(NamedTuple):
+    label: str
+    choices: tuple[Choice, ...]
+    match: re.Match[str] | None = None  # Its groups fill in `upstream_model`.
 
 
 @lru_cache(maxsize=1024)
@@ -26,43 +33,60 @@ def plan(config: Config, model: str, protocol: Protocol, addressed: str | None) 
     if len(model) > MAX_MODEL_LENGTH:
         raise Failure(400, f"model: the name is longer than {MAX_MODEL_LENGTH} characters", param="model")
     label, choices, match = _choose(config, model, protocol)
-    reachable = None if config.offline else addressed
-    destinations = tuple(
-        _destination(choice, _upstream_model(choice, match) or model, protocol, reachable or "")
-        for choice in choices
-        if reachable or choice.provider != "original"
-    )
+    destinations = []
+    for choice in choices:
+        if choice.provider == "original" and (config.offline or not addressed):
+            continue
+        upstream_model = model
+        if match and choice.upstream_model:
+            upstream_model = match.expand(choice.upstream_model) or model
+        destinations.append(_destination(choice, upstream_model, protocol, addressed or ""))
     if not destinations:
-        reason = "`offline: true` forbids that" if config.offline else "this request came to the proxy's own address"
+        reason = "this request came to the proxy's own address"
+        if config.offline:
+            reason = "`offline: true` forbids that"
         raise Failure(400, f"The route `{label}` goes on to the client's own vendor (`original`), but {reason}.")
-    return Plan(label, destinations)
+    return Plan(label, tuple(destinations))
 
 
-def _choose(config: Config, model: str, protocol: Protocol) -> tuple[str, tuple[Choice, ...], re.Match[str] | None]:
+def missing_key(destination: Destination) -> Failure:
+    """A 400, since clients retry a 401 or a 500 and then hide its message."""
+    provider = destination.provider
+    return Failure(
+        400,
+        f"The provider `{provider.name}` needs the environment variable {provider.missing_variable}: "
+        "set it where Crosswire runs, and start Crosswire again.",
+    )
+
+
+def _choose(config: Config, model: str, protocol: Protocol) -> _Chosen:
     is_demo = model.lower() == "demo"  # The wiring check must never cost money, so no pattern catches it.
-    mismatched = None
+    for_another_protocol = None
     for route in config.routes:
-        if (route.exact or not is_demo) and (match := route.pattern.fullmatch(model)):
-            if route.request_protocol in (None, protocol):
-                return route.label, route.choices, match
-            mismatched = mismatched or route
-    if mismatched:
+        if is_demo and not route.exact:
+            continue
+        match = route.pattern.fullmatch(model)
+        if not match:
+            continue
+        if route.request_protocol in (None, protocol):
+            return _Chosen(route.label, route.choices, match)
+        if for_another_protocol is None:
+            for_another_protocol = route
+    if for_another_protocol:
         raise Failure(
             400,
-            f"Configuration error in {config.path.name}: the route `{mismatched.label}` has `request_protocol: "
-            f"{mismatched.request_protocol}`, but this request for `{model}` is {protocol}.",
+            f"Configuration error in {config.path.name}: the route `{for_another_protocol.label}` has "
+            f"`request_protocol: {for_another_protocol.request_protocol}`, "
+            f"but this request for `{model}` is {protocol}.",
         )
     if is_demo:
-        return "demo", (Choice("demo"),), None
+        return _Chosen("demo", (Choice("demo"),))
     if protocol in config.defaults:
-        return "default", (config.defaults[protocol],), None
-    known = ", ".join(dict.fromkeys((*(route.label for route in config.routes), "demo")))
+        return _Chosen("default", (config.defaults[protocol],))
+    labels = [route.label for route in config.routes]
+    known = ", ".join(dict.fromkeys([*labels, "demo"]))
     message = f"{config.path.name} has no route for the model `{model}`, and no default_provider. Its routes: {known}"
     raise Failure(404, message, "model_not_found", "model")
-
-
-def _upstream_model(choice: Choice, match: re.Match[str] | None) -> str | None:
-    return match.expand(choice.upstream_model) if match and choice.upstream_model else None
 
 
 def _destination(choice: Choice, model: str, protocol: Protocol, addressed: str) -> Destination:

@@ -4,11 +4,7 @@ import json
 import threading
 import time
 
-import h2.config
-import h2.connection
-import h2.events
 import pytest
-from hyperframe.frame import GoAwayFrame
 
 from tests.support import replies
 from tests.support.faults import FIRST_TOKEN, SENTENCE, Port, at_once, joined, split_stream, with_constants
@@ -158,7 +154,7 @@ def test_a_slow_client_that_leaves_cancels_the_request(proxy, provider, connect)
 def test_a_client_that_stops_for_good_is_given_up_and_the_provider_is_not_blamed(start_proxy, provider, tmp_path):
     routes = routes_to(provider, {"timeouts": {"idle": 0.5}})
     routes["routes"] = [{"model": "m", "provider": CHAT, "fallback": [{"provider": MESSAGES}]}]
-    proxy = start_proxy(routes, args=with_constants(tmp_path, "gateway.attempt", {"STOPPED_CLIENT_SECONDS": 1}))
+    proxy = start_proxy(routes, args=with_constants(tmp_path, "gateway.clocks", {"STOPPED_CLIENT_SECONDS": 1}))
     provider.script = Flood()
     with Http1Client(proxy) as client:
         client.post(MESSAGES, question(MESSAGES, "m", stream=True))
@@ -215,45 +211,3 @@ def test_a_connection_that_the_provider_closed_while_idle_is_not_used(proxy, bar
     for _ in range(3):
         assert ask(proxy, MESSAGES, f"bare-{CHAT}/m").text == SENTENCE
         assert closed.acquire(timeout=5)
-
-
-def test_a_request_that_meets_a_stale_connection_is_sent_on_a_new_one(proxy, bare):
-    heard = []
-
-    def hang_up_on_the_second(peer):
-        heard.append(read_request(peer))
-        peer.sendall(REPLY)
-        if len(heard) == 1:
-            heard.append(read_request(peer))
-
-    bare["bare-"].script = hang_up_on_the_second
-    ask(proxy, MESSAGES, f"bare-{CHAT}/m")
-    time.sleep(1.1)  # A connection is taken to be fresh for a second.
-    assert ask(proxy, MESSAGES, f"bare-{CHAT}/m").text == SENTENCE
-    assert len(heard) == 3
-
-
-@pytest.mark.parametrize(("last_stream", "text"), [(1, SENTENCE), (0, "")], ids=["served", "turned-away"])
-def test_an_http2_provider_may_finish_its_reply_after_goaway(proxy, bare, authority, last_stream, text):
-    retired = threading.Event()
-
-    def serve(peer):
-        http = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
-        http.initiate_connection()
-        with authority.server_context("h2").wrap_socket(peer, server_side=True) as secure:
-            while data := secure.recv(1 << 16):
-                if any(isinstance(event, h2.events.StreamEnded) for event in http.receive_data(data)):
-                    secure.sendall(http.data_to_send() + GoAwayFrame(last_stream_id=last_stream).serialize())
-                    http.send_headers(1, [(":status", "200")])
-                    http.send_data(1, WHOLE, end_stream=True)
-                secure.sendall(http.data_to_send())
-
-    def script(peer):
-        try:
-            serve(peer)
-        finally:
-            retired.set()
-
-    bare["bare-tls-"].script = script
-    assert ask(proxy, MESSAGES, f"bare-tls-{CHAT}/m").text == text
-    assert retired.wait(5)

@@ -101,7 +101,7 @@ def proxy(start_proxy, routes):
 def eager_proxy(start_proxy, routes, tmp_path_factory):
     """Its keep-alives begin at once."""
     waits = {"HEADERS_WAIT_SECONDS": 0.15, "HEADERS_WAIT_AFTER_EVENT_SECONDS": 0.01, "KEEP_ALIVE_SECONDS": 0.05}
-    return start_proxy(routes, args=with_constants(tmp_path_factory.mktemp("script"), "gateway.attempt", waits))
+    return start_proxy(routes, args=with_constants(tmp_path_factory.mktemp("script"), "gateway.downstream", waits))
 
 
 @pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])

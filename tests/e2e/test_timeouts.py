@@ -27,7 +27,7 @@ def proxy(start_proxy, provider, tmp_path_factory):
     with Port(listening=True, scheme="https") as mute:
         routes = [routes_to(provider), timed("connect", mute), *map(timed, ("first_byte", "idle", "tool_call"))]
         yield start_proxy(
-            joined(*routes), args=with_constants(tmp_path_factory.mktemp("script"), "gateway.attempt", waits)
+            joined(*routes), args=with_constants(tmp_path_factory.mktemp("script"), "gateway.downstream", waits)
         )
 
 

@@ -27,72 +27,72 @@ def clock():
 
 
 @pytest.fixture
-def set_out(tmp_path, clock):
+def candidates(tmp_path, clock):
     (tmp_path / "routes.yaml").write_text(ROUTES)
     plan = routes.plan(load_config(tmp_path / "routes.yaml", {}), "m", CHAT, None)
     balancer = Balancer(lambda: clock.now)
     return lambda payload=FIRST_TURN: balancer.candidates(plan, payload)
 
 
-def order(itinerary):
-    return [candidate.destination.provider.name for candidate in itinerary]
+def order(queue):
+    return [candidate.destination.provider.name for candidate in queue]
 
 
-def fail_next(itinerary, status, retry_after=None):
-    itinerary.failed(next(iter(itinerary)), Failure(status, "No.", retry_after=retry_after))
-    return itinerary
+def fail_next(queue, status, retry_after=None):
+    queue.failed(next(iter(queue)), Failure(status, "No.", retry_after=retry_after))
+    return queue
 
 
-def succeed_next(itinerary, response_id=None):
-    itinerary.succeeded(next(iter(itinerary)), response_id)
+def succeed_next(queue, response_id=None):
+    queue.succeeded(next(iter(queue)), response_id)
 
 
 @pytest.mark.parametrize("status", [402, 408, 429, 500, 529])
 @pytest.mark.parametrize(("asked", "wait"), [(None, COOL_DOWN_SECONDS), (90, 90), (1e6, LONGEST_COOL_DOWN_SECONDS)])
-def test_a_provider_comes_last_for_as_long_as_it_asks_within_reason(set_out, clock, status, asked, wait):
-    assert order(fail_next(set_out(), status, asked)) == ["spare"]
+def test_a_provider_comes_last_for_as_long_as_it_asks_within_reason(candidates, clock, status, asked, wait):
+    assert order(fail_next(candidates(), status, asked)) == ["spare"]
     clock.now += wait - 0.5
-    assert order(set_out()) == ["spare", "main"]
+    assert order(candidates()) == ["spare", "main"]
     clock.now += 1
-    assert order(set_out()) == ["main", "spare"]
+    assert order(candidates()) == ["main", "spare"]
 
 
-def test_a_reply_that_began_earlier_does_not_cut_a_cool_down_short(set_out):
-    under_way = set_out()
-    fail_next(set_out(), 503, 60)
+def test_a_reply_that_began_earlier_does_not_cut_a_cool_down_short(candidates):
+    under_way = candidates()
+    fail_next(candidates(), 503, 60)
     succeed_next(under_way)
-    assert order(set_out()) == ["spare", "main"]
+    assert order(candidates()) == ["spare", "main"]
 
 
-def test_when_all_are_cooling_the_nearest_to_its_return_goes_first(set_out):
-    fail_next(fail_next(set_out(), 429, 60), 429, 30)
-    assert order(set_out()) == ["spare", "main"]
+def test_when_all_are_cooling_the_nearest_to_its_return_goes_first(candidates):
+    fail_next(fail_next(candidates(), 429, 60), 429, 30)
+    assert order(candidates()) == ["spare", "main"]
 
 
-def test_a_broken_fallback_does_not_hide_a_first_choice_that_is_cooling(set_out):
-    fail_next(set_out(), 500)
-    assert order(fail_next(set_out(), 401)) == ["main"]
+def test_a_broken_fallback_does_not_hide_a_first_choice_that_is_cooling(candidates):
+    fail_next(candidates(), 500)
+    assert order(fail_next(candidates(), 401)) == ["main"]
 
 
-def test_a_request_that_a_fallback_refuses_still_reaches_a_first_choice_that_is_cooling(set_out):
-    fail_next(set_out(), 500)
-    assert order(fail_next(set_out(), 400)) == ["main"]
+def test_a_request_that_a_fallback_refuses_still_reaches_a_first_choice_that_is_cooling(candidates):
+    fail_next(candidates(), 500)
+    assert order(fail_next(candidates(), 400)) == ["main"]
 
 
-def test_only_later_turns_follow_a_conversation_to_its_fallback(set_out, clock):
-    succeed_next(fail_next(set_out(), 500), "resp_1")
+def test_only_later_turns_follow_a_conversation_to_its_fallback(candidates, clock):
+    succeed_next(fail_next(candidates(), 500), "resp_1")
     clock.now += 60
     payloads = FIRST_TURN, LATER_TURN, {"previous_response_id": "resp_1"}, {"previous_response_id": ["odd"]}
-    assert [order(set_out(payload))[0] for payload in payloads] == ["main", "spare", "spare", "main"]
+    assert [order(candidates(payload))[0] for payload in payloads] == ["main", "spare", "spare", "main"]
 
 
-def test_the_oldest_conversations_are_forgotten(set_out, clock, monkeypatch):
-    monkeypatch.setattr(failover, "_REMEMBERED", 2)
-    succeed_next(fail_next(set_out(), 500))
+def test_the_oldest_conversations_are_forgotten(candidates, clock, monkeypatch):
+    monkeypatch.setattr(failover, "_MAX_REMEMBERED", 2)
+    succeed_next(fail_next(candidates(), 500))
     clock.now += 60
     for text in "ab":
-        succeed_next(set_out({"input": text}))
-    assert order(set_out(LATER_TURN))[0] == "main"
+        succeed_next(candidates({"input": text}))
+    assert order(candidates(LATER_TURN))[0] == "main"
 
 
 def test_errors_rank_by_what_the_client_can_do_about_them():

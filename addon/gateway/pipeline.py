@@ -1,0 +1,158 @@
+"""The steps from a client's payload to a request for a provider: route, expand, translate, prepare, authenticate.
+
+Generations and token counts both take this path. Every attempt starts again from the client's own payload.
+"""
+
+from dataclasses import dataclass, replace
+
+from crosswire.addon.gateway.services import Services
+from crosswire.addon.ingress import access, endpoints
+from crosswire.addon.ingress.request import Incoming
+from crosswire.addon.provider import demo, transport
+from crosswire.addon.provider.auth import Login
+from crosswire.addon.provider.destination import Destination
+from crosswire.addon.provider.prepare import prepare
+from crosswire.addon.provider.profile import Profile
+from crosswire.addon.routing import routes
+from crosswire.addon.routing.failover import Candidate
+from crosswire.addon.telemetry.transcript import ProviderCall, Transcript
+from crosswire.addon.upstream.interface import Endpoint, Listener, Sender, Transfer
+from crosswire.protocol import CHAT, RESPONSES, Header, Json, jsonio
+from crosswire.translation import Exchange, Failure, new_context
+from crosswire.translation.rules import compaction, saved_reasoning
+
+_COMMON = {"model", "tools", "tool_choice"}
+COUNTED = {
+    "anthropic_messages": _COMMON | {"messages", "system", "thinking", "output_config", "context_management"},
+    RESPONSES: _COMMON | {"input", "instructions", "reasoning", "text", "previous_response_id", "conversation"},
+}
+
+
+@dataclass(slots=True)
+class Translated:
+    """The client's request in the protocol of one destination."""
+
+    destination: Destination
+    profile: Profile  # The destination's, with what its rejections have taught.
+    action: transport.Action  # The provider's endpoint.
+    exchange: Exchange
+
+
+@dataclass(slots=True)
+class Outgoing:
+    """A request that is ready to send."""
+
+    destination: Destination
+    endpoint: Endpoint
+    headers: list[Header]
+    body: bytes
+    record: ProviderCall  # Its entry in the transcript.
+    sender: Sender
+
+    def send(self, listener: Listener) -> Transfer:
+        return self.sender(self.endpoint, self.headers, self.body, listener)
+
+    def headers_for_client(self, reply_headers: list[Header]) -> list[Header]:
+        return transport.reply_headers(
+            reply_headers, same_protocol=not self.destination.translated, original=self.destination.kind == "original"
+        )
+
+
+class Pipeline:
+    """One client request, routed. Each step raises `Failure` if the request cannot go on."""
+
+    def __init__(
+        self, services: Services, request: Incoming, call: endpoints.Call, payload: Json, transcript: Transcript
+    ) -> None:
+        self.services = services
+        self.config = services.config  # A reload does not change a request that is under way.
+        self.action = call.action
+        self.payload = payload
+        self.transcript = transcript
+        self.protocol = transcript.protocol
+        self._request = request
+        self._context = new_context()  # One seed for all attempts, so that the reply keeps its id.
+
+        transcript.model = payload["model"][: routes.MAX_MODEL_LENGTH]
+        self.plan = routes.plan(self.config, payload["model"], self.protocol, endpoints.addressed_base(request, call))
+        transcript.route = self.plan.route
+
+    def scope(self) -> str:
+        """Whose stored state this request may use."""
+        return access.scope(self._request, self.config)
+
+    async def recall_reasoning(self) -> None:
+        """Fetches the reasoning that led to the history's tool calls, for a client that cannot carry it itself."""
+        if self.protocol != CHAT:
+            return
+        call_ids = saved_reasoning.call_ids_in(self.payload)
+        if call_ids:
+            self._context = replace(self._context, recalled=await self.services.recall(self.scope(), call_ids))
+
+    async def translate(self, destination: Destination, profile: Profile) -> Translated:
+        holder = destination.state_holder
+        try:
+            return await self._translate(destination, profile, holder)
+        except Failure as failure:
+            if not holder or failure.param != "previous_response_id":
+                raise
+        # The request has to be rewritten for this model, so the provider's own copy of the history is of no use.
+        return await self._translate(destination, profile, None)
+
+    async def _translate(self, destination: Destination, profile: Profile, holder: str | None) -> Translated:
+        action = self._provider_action(destination)
+        payload = self.payload
+        if self.protocol == RESPONSES:
+            payload = await self.services.state.expand(self.scope(), payload, holder)
+        if self.action == "compact" and action == "generate":
+            payload = compaction.with_trigger(payload)
+        context = replace(self._context, target=profile.target)
+        exchange = Exchange(self.protocol, destination.provider.protocol, payload, context)
+        self.transcript.losses = exchange.losses
+        return Translated(destination, profile, action, exchange)
+
+    def _provider_action(self, destination: Destination) -> transport.Action:
+        if self.action == "count":
+            return "count"
+        if self.action == "compact" and destination.state_holder:
+            return "compact"
+        return "generate"  # A provider that cannot compact is asked to write a summary.
+
+    def login(self, candidate: Candidate) -> Login:
+        return self.services.logins.get(candidate.destination, candidate.key)
+
+    async def prepare(self, translated: Translated, login: Login) -> Outgoing:
+        """Fits the request to the model, addresses and authenticates it, and enters it in the transcript."""
+        destination = translated.destination
+        provider = destination.provider
+        body = prepare(translated.exchange.request, destination, translated.profile, translated.exchange.losses)
+        if translated.action != "generate":
+            body = self._without_added_controls(body, translated)
+
+        endpoint = transport.endpoint(provider, translated.action)
+        if destination.kind == "original" and self._request.query:
+            endpoint = endpoint._replace(path=f"{endpoint.path}?{self._request.query}")
+        headers = transport.request_headers(destination, None, self.protocol, self._request.headers)
+        headers = await login.authenticate(endpoint, headers, body)
+
+        record = ProviderCall(provider.name, provider.base_url, provider.protocol, destination.model, body)
+        if self.services.keeps_flows():
+            record.reply = []
+        self.transcript.calls.append(record)
+
+        sender = self.services.send
+        if destination.kind == "demo":
+            sender = demo.send
+        return Outgoing(destination, endpoint, headers, body, record, sender)
+
+    def _without_added_controls(self, body: bytes, translated: Translated) -> bytes:
+        """Translation and profiles add limits and other controls, which the endpoints that count or compact reject."""
+        destination = translated.destination
+        if translated.action == "count":
+            accepted = set(COUNTED[destination.provider.protocol])
+        else:
+            accepted = {"input"}
+        if not destination.translated and translated.profile.target.full_dialect:
+            accepted.update(self.payload)  # The vendor may know fields that we do not.
+        fields = jsonio.loads(body)
+        return jsonio.dumps({name: value for name, value in fields.items() if name in accepted})
