@@ -11,7 +11,7 @@ from crosswire.addon.gateway.faults import as_failure, error_answer, record_fail
 from crosswire.addon.gateway.generation import Generation
 from crosswire.addon.gateway.pipeline import Pipeline
 from crosswire.addon.gateway.services import Services
-from crosswire.addon.ingress import access, admission, endpoints
+from crosswire.addon.ingress import access, admission, body, endpoints
 from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.telemetry import metrics
 from crosswire.addon.telemetry.transcript import Transcript
@@ -57,7 +57,7 @@ class Gateway:
         call = endpoints.recognise(request.method, request.path)
         if call and call.protocol and call.action in ("generate", "compact", "count"):
             transcript = Transcript(call.protocol, call.action)
-            await self.use_model(request, call, transcript, client, read_payload=endpoints.read_payload)
+            await self.use_model(request, call, transcript, client, read_payload=body.read_payload)
             return True
         try:
             answer = await self._look_up(request, call)

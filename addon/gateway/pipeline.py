@@ -148,10 +148,9 @@ class Pipeline:
     def _without_added_controls(self, body: bytes, translated: Translated) -> bytes:
         """Translation and profiles add limits and other controls, which the endpoints that count or compact reject."""
         destination = translated.destination
+        accepted = {"input"}
         if translated.action == "count":
             accepted = set(COUNTED[destination.provider.protocol])
-        else:
-            accepted = {"input"}
         if not destination.translated and translated.profile.target.full_dialect:
             accepted.update(self.payload)  # The vendor may know fields that we do not.
         fields = jsonio.loads(body)
