@@ -11,7 +11,7 @@ from urllib.parse import SplitResult, urlsplit
 import click
 
 from crosswire.addon.config import Config
-from crosswire.addon.provider.profile import PRESETS
+from crosswire.addon.provider.presets import PRESETS
 
 # Once HTTPS_PROXY names Crosswire, this remembers what it named before.
 UPSTREAM = "CROSSWIRE_UPSTREAM_PROXY"

@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from crosswire.addon.cli import launch
-from crosswire.addon.config import Config, json_schema
-from crosswire.addon.config.file import read_file
+from crosswire.addon.config import Config
+from crosswire.addon.config.loading import read_sections
 from crosswire.addon.provider.destination import Provider
 from crosswire.addon.telemetry.transcript import one_line
 from crosswire.protocol import Json, jsonio, sse
@@ -40,7 +40,7 @@ def probe(config: Config, model: str | None) -> bool:
         # Each provider gets a route of its own, or a fallback would hide its failure.
         path = Path(folder, "routes.yaml")
         numbered = [route | {"model": f"probe-{number}"} for number, route in enumerate(routes.values())]
-        providers = read_file(config.path, json_schema())["providers"]
+        providers = read_sections(config.path).model_dump(exclude_unset=True)["providers"]
         path.write_bytes(jsonio.dumps({"providers": providers, "routes": numbered, "store": "store", "offline": True}))
         with launch.in_background(path) as (port, _):
             results = [_try_provider(port, route) for route in numbered]

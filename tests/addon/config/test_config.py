@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from crosswire.addon.config import PLACEHOLDER_KEY, ConfigError, json_schema, load_config
-from crosswire.addon.config.schema import SETTINGS
+from crosswire.addon.config.models import Settings
 from crosswire.addon.provider.profile import Profile
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES
 from crosswire.translation import Target
@@ -142,9 +142,9 @@ def test_the_store_is_found_beside_the_file(load, tmp_path):
 
 
 def test_each_setting_is_a_profile_field_and_is_documented():
-    assert SETTINGS.keys() - {each.name for each in (*fields(Profile), *fields(Target))} == {"dialect"}
+    assert Settings.model_fields.keys() - {each.name for each in (*fields(Profile), *fields(Target))} == {"dialect"}
     docs = (Path(__file__).parents[3] / "docs/configuration.md").read_text()
-    assert [name for name in (*SETTINGS, *json_schema()["properties"]) if f"`{name}`" not in docs] == []
+    assert [name for name in (*Settings.model_fields, *json_schema()["properties"]) if f"`{name}`" not in docs] == []
 
 
 def test_a_key_in_an_addresss_query_is_a_secret(load):

@@ -1,0 +1,137 @@
+"""The format of routes.yaml. These models check the file, give its values their types, and make the JSON Schema."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import ConfigDict, Field, create_model
+
+from crosswire.addon.config.values import (
+    AnyJson,
+    ByName,
+    Count,
+    ListOf,
+    Number,
+    OneOf,
+    Section,
+    ShortFor,
+    Size,
+    Switch,
+    Text,
+    about,
+)
+from crosswire.addon.provider.auth import NAMES as AUTH_SCHEMES
+from crosswire.addon.provider.presets import PRESETS
+from crosswire.addon.provider.profile import EFFORTS
+from crosswire.protocol import PROTOCOLS, Json, Protocol
+
+if TYPE_CHECKING:  # A type checker cannot follow names that come from data.
+    PresetName = str
+    AuthScheme = str
+    Effort = str
+    DefaultProviders = Section
+else:
+    PresetName = Literal[*PRESETS]
+    AuthScheme = Literal[*AUTH_SCHEMES]
+    Effort = Literal[*EFFORTS, "default"]
+    DefaultProviders = create_model(
+        "DefaultProviders", __base__=Section, **dict.fromkeys(PROTOCOLS, (Text | None, None))
+    )
+
+When = Literal["always", "without_reasoning", "never"]
+Thinking = Literal["any", "never", "budget", "budget_or_adaptive", "adaptive", "between_tools", "always"]
+ReasoningSwitch = Literal["effort", "thinking", "enable_thinking", "chat_template", "reasoning"]
+SchemaSubset = Literal["any", "anthropic", "gemini", "moonshot", "grammar"]
+JsonOutput = Literal["any", "schema_only", "object_only"]
+
+
+class Settings(Section):
+    """What a provider, a route and a fallback may each set. Each overrides the `Profile` or `Target` field so named."""
+
+    headers: ByName[Text] | None = about("More request headers.")
+    extra_body: ByName[AnyJson] | None = about("Merged into each request, at any depth.")
+    drop_fields: ListOf[Text] | None = about("Request fields to leave out, such as `user` or `reasoning.summary`.")
+    max_output_tokens: Size | None = about("A higher output limit is lowered to this.")
+    context_window: Size | None = about("Model lists report it, and the output limit is fitted to it.")
+    dialect: OneOf[Literal["full", "basic"]] | None = about("`full` knows freeform tools, namespaces and compaction.")
+    auth: OneOf[AuthScheme] | None = about("The header that carries the key.")
+    counts_tokens: Switch | None = about("Has an endpoint that counts tokens.")
+    images: Switch | None = about("Takes images.")
+    documents: Switch | None = about("Takes PDFs.")
+    custom_tools: Switch | None = about("With the full dialect: takes freeform tools.")
+    tool_search: Switch | None = about("With the full dialect: takes tool search.")
+    web_search: Switch | None = about("Has hosted web search.")
+    prefill: Switch | None = about("Goes on from a last turn that is the assistant's.")
+    prompt_caching: Switch | None = about("Takes cache breakpoints or `prompt_cache_key`.")
+    efforts: ListOf[OneOf[Effort]] | None = about("The nearest of these efforts is sent; `[]` for none.")
+    thinks_by_default: Switch | None = about("Reasons when the request does not say.")
+    sampling: OneOf[When] | None = about("When it takes `temperature`, `top_p` and `top_k`.")
+    forced_tools: OneOf[When] | None = about("When a tool call can be forced.")
+    named_tool_choice: Switch | None = about("`tool_choice` can name a tool.")
+    late_system: Switch | None = about("Takes system messages in mid-conversation.")
+    unicode_patterns: Switch | None = about("Takes `\\p{...}` in a schema's `pattern`.")
+    schema_subset: OneOf[SchemaSubset] | None = about("The JSON Schema that it takes.")
+    thinking: OneOf[Thinking] | None = about("Messages: the `thinking` it takes.")
+    limit_field: OneOf[Literal["max_tokens", "max_completion_tokens"]] | None = about("Chat: the output limit's name.")
+    reasoning_switch: OneOf[ReasoningSwitch] | None = about("Chat: what turns reasoning on and off.")
+    reasoning_echo: OneOf[Literal["received", "always", "never"]] | None = about(
+        "Chat: when earlier reasoning is sent back."
+    )
+    reasoning_with_tools: Switch | None = about("Chat: can reason in a request that has tools.")
+    json_output: OneOf[JsonOutput] | None = about("Chat: the `response_format` that it takes.")
+    call_ids: OneOf[Literal["any", "nine_alphanumerics"]] | None = about("Chat: the form of tool call ids.")
+    max_stop_sequences: Count | None = about("Chat: more are enforced in the reply.")
+    developer_role: Switch | None = about("Chat: knows the `developer` role.")
+    user_after_tool: Switch | None = about("Chat: a user message may follow a tool result.")
+    repeated_user: Switch | None = about("Chat: a user message may follow another.")
+    think_tags: Switch | None = about("Chat: its reasoning may come in the text, between <think> tags.")
+    rewrite_replies: Switch | None = about("Replies are rebuilt even for a client of the same protocol.")
+
+    def given_settings(self) -> Json:
+        return {name: getattr(self, name) for name in Settings.model_fields if name in self.model_fields_set}
+
+
+class TimeoutsSection(Section):
+    connect: Number | None = about("Seconds to connect.")
+    first_byte: Number | None = about("Seconds until the reply's first event; pings and comments do not count.")
+    idle: Number | None = about("Seconds of silence within a reply.")
+    content: Number | None = about("Seconds for which a reply may bring no text, reasoning or tool arguments.")
+    tool_call: Number | None = about("Seconds for which a tool call's arguments may stall.")
+
+
+class ProviderSection(Settings):
+    preset: OneOf[PresetName] | None = about("Supplies the protocol, address, key variable and settings.")
+    protocol: OneOf[Protocol] | None = about("What the provider speaks.")
+    base_url: Text | None = about("The provider's address.")
+    api_key: ListOf[Text] | None = about("One key or several, usually as ${VARIABLE}.")
+    timeouts: TimeoutsSection | None = about("How long to wait for the provider.")
+
+
+class ChoiceSection(Settings):
+    provider: Text = Field(description="One of `providers`, `original` or `demo`.")
+    upstream_model: Text | None = about("The provider's name for the model; \\1 is the pattern's first group.")
+
+
+class RouteSection(ChoiceSection):
+    model: Text | None = about("An exact name, or a glob with * and ?.")
+    model_regex: Text | None = about("A regular expression for the whole name.")
+    request_protocol: OneOf[Protocol] | None = about("Take only clients of this protocol.")
+    fallback: ListOf[ChoiceSection] = about("Tried in order when the provider fails.", default=[])
+
+
+class FileSection(Section):
+    model_config = ConfigDict(title="Crosswire routes.yaml")
+
+    providers: ByName[ProviderSection] = about("By a name that you choose.", default={})
+    routes: ListOf[RouteSection] = about("The first match wins.", default=[])
+    default_provider: Annotated[DefaultProviders, ShortFor(PROTOCOLS)] | None = about(
+        "For models with no route: one name, or one for each request protocol."
+    )
+    intercept: ListOf[Text] = about("More hosts to decrypt.", default=[])
+    offline: Switch = about("Contact nothing but the providers.", default=False)
+    access_keys: ListOf[Text] = about("Keys that let other machines connect.", default=[])
+    store: Text | None = about("A SQLite file, or a redis:// or rediss:// URL.")
+    store_days: Number = about("How long stored responses are kept.", default=30)
+    store_megabytes: Number = about("The most that the store holds, in MiB.", default=1024)
+
+
+def json_schema() -> Json:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | FileSection.model_json_schema()

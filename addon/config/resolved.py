@@ -1,0 +1,79 @@
+"""The config as the rest of the addon sees it, with presets, variables and patterns resolved."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+from crosswire.addon.provider.destination import Provider
+from crosswire.addon.provider.presets import PRESETS
+from crosswire.protocol import Json, Protocol
+
+type BuiltIn = Literal["original", "demo"]
+
+
+def _vendor_hosts() -> frozenset[str]:
+    hosts = {"chatgpt.com"}  # Where Codex goes when it is logged in.
+    for preset in PRESETS.values():
+        hosts.update(host for host in preset.hosts if "*" not in host and ":" not in host)
+    return frozenset(hosts)
+
+
+VENDOR_HOSTS = _vendor_hosts()
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """A route's provider, or one of its fallbacks."""
+
+    provider: Provider | BuiltIn
+    upstream_model: str | None = None
+    settings: Json = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    label: str  # Its `model` or `model_regex`, as typed.
+    pattern: re.Pattern[str]
+    exact: bool  # It names one model, with no wildcard.
+    request_protocol: Protocol | None
+    choices: tuple[Choice, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Config:
+    path: Path
+    providers: Mapping[str, Provider]
+    routes: tuple[Route, ...]
+    defaults: Mapping[Protocol, Choice]
+    intercept: tuple[tuple[str, int | None], ...]  # A host or glob, and a port or None for any.
+    offline: bool
+    access_keys: tuple[str, ...] = field(repr=False)
+    store: str | None = field(repr=False)
+    store_days: float
+    store_bytes: int
+    secrets: tuple[str, ...] = field(repr=False)  # The longest first, as one may hold another.
+
+    def decrypts(self, host: str, port: int) -> bool:
+        host = host.lower().rstrip(".")
+        if host in VENDOR_HOSTS:
+            return True
+        return any(listed_port in (port, None) and fnmatchcase(host, glob) for glob, listed_port in self.intercept)
+
+    def sends_to(self, host: str) -> bool:
+        """Whether some route may lead to this host. `original` may lead to any."""
+        hosts = (urlsplit(each.base_url).hostname for each in self._providers_in_use() if isinstance(each, Provider))
+        return self.uses_original or host.lower().rstrip(".") in hosts
+
+    @property
+    def uses_original(self) -> bool:
+        return "original" in self._providers_in_use()
+
+    def _providers_in_use(self) -> list[Provider | BuiltIn]:
+        choices = list(self.defaults.values())
+        for route in self.routes:
+            choices += route.choices
+        return [choice.provider for choice in choices]
