@@ -1,18 +1,26 @@
-"""Counters since start-up, in Prometheus's text format."""
+"""Counters since start-up, for Prometheus.
+
+A request only adds to plain numbers here, which costs far less than prometheus-client's locked counters would.
+That library writes them out when /metrics is asked for, and is imported only then, to keep start-up quick.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from crosswire.addon.telemetry.usage import Outcome
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MAX_MODELS = 100
 _BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 _LABELS = ("route", "provider", "model", "client_protocol", "provider_protocol")
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+# For each attribute of an `Outcome`, its counter's name and meaning.
 _COUNTERS = {
     "failed": ("failures", "Requests that failed, streams that broke included."),
     "attempts": ("attempts", "Requests sent to providers, retries included."),
@@ -27,6 +35,8 @@ _COUNTERS = {
 
 @dataclass(slots=True)
 class _Series:
+    """The totals for one combination of labels."""
+
     statuses: defaultdict[int, int] = field(default_factory=lambda: defaultdict(int))
     counters: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTERS, 0))
     buckets: list[int] = field(default_factory=lambda: [0] * (len(_BUCKETS) + 1))
@@ -34,52 +44,77 @@ class _Series:
 
 
 class Metrics:
+    """A prometheus-client collector."""
+
     def __init__(self) -> None:
         self.in_flight = 0
         self._models: set[str] = set()
         self._series: defaultdict[tuple[str, ...], _Series] = defaultdict(_Series)
 
     def observe(self, outcome: Outcome) -> None:
-        # Model names come from clients. Failures get half of the room, so that mistyped names cannot take it all.
-        model = outcome.upstream_model[:200]
-        if len(self._models) < (MAX_MODELS // 2 if outcome.failed else MAX_MODELS):
-            self._models.add(model)
-        elif model not in self._models:
-            model = "other"
-        protocols = (outcome.client_protocol or "", outcome.provider_protocol or "")
-        series = self._series[outcome.route, outcome.provider, model, *protocols]
+        labels = (
+            outcome.route,
+            outcome.provider,
+            self._model_label(outcome),
+            outcome.client_protocol or "",
+            outcome.provider_protocol or "",
+        )
+        series = self._series[labels]
         series.statuses[outcome.status] += 1
         series.buckets[bisect_left(_BUCKETS, outcome.seconds)] += 1
         series.seconds += outcome.seconds
         for attribute in _COUNTERS:
-            series.counters[attribute] += max(getattr(outcome, attribute), 0)
+            amount = getattr(outcome, attribute)
+            if amount > 0:
+                series.counters[attribute] += amount
+
+    def _model_label(self, outcome: Outcome) -> str:
+        """Model names come from clients, so their number is bounded."""
+        model = outcome.upstream_model[:200]
+        if model in self._models:
+            return model
+        room = MAX_MODELS
+        if outcome.failed:
+            room //= 2  # Mistyped names must leave room for the models that work.
+        if len(self._models) >= room:
+            return "other"
+        self._models.add(model)
+        return model
 
     def render(self) -> bytes:
-        return "".join(f"{line}\n" for line in self._lines()).encode(errors="replace")
+        from prometheus_client import generate_latest
 
-    def _lines(self) -> Iterator[str]:
-        labelled = {_labels(values): series for values, series in self._series.items()}
-        yield _heading("requests_in_flight", "gauge", "Requests being answered now.")
-        yield f"crosswire_requests_in_flight {self.in_flight}"
-        yield _heading("requests_total", "counter", "Finished requests, by the status that the client got.")
-        for labels, series in labelled.items():
+        return generate_latest(self)
+
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+
+        # A name in routes.yaml may hold half of a surrogate pair, which UTF-8 cannot carry.
+        labelled = [
+            ([label.encode(errors="replace").decode() for label in labels], series)
+            for labels, series in self._series.items()
+        ]
+
+        yield GaugeMetricFamily("crosswire_requests_in_flight", "Requests being answered now.", value=self.in_flight)
+
+        requests = CounterMetricFamily(
+            "crosswire_requests", "Finished requests, by the status that the client got.", labels=[*_LABELS, "status"]
+        )
+        for labels, series in labelled:
             for status, count in series.statuses.items():
-                yield f'crosswire_requests_total{{{labels},status="{status}"}} {count}'
+                requests.add_metric([*labels, str(status)], count)
+        yield requests
+
         for attribute, (name, meaning) in _COUNTERS.items():
-            yield _heading(f"{name}_total", "counter", meaning)
-            for labels, series in labelled.items():
-                yield f"crosswire_{name}_total{{{labels}}} {series.counters[attribute]}"
-        yield _heading("request_duration_seconds", "histogram", "Time to the end of the reply.")
-        for labels, series in labelled.items():
-            for bound, count in zip((*_BUCKETS, "+Inf"), accumulate(series.buckets), strict=True):
-                yield f'crosswire_request_duration_seconds_bucket{{{labels},le="{bound}"}} {count}'
-            yield f"crosswire_request_duration_seconds_sum{{{labels}}} {series.seconds}"
-            yield f"crosswire_request_duration_seconds_count{{{labels}}} {sum(series.buckets)}"
+            counter = CounterMetricFamily(f"crosswire_{name}", meaning, labels=_LABELS)
+            for labels, series in labelled:
+                counter.add_metric(labels, series.counters[attribute])
+            yield counter
 
-
-def _labels(values: tuple[str, ...]) -> str:
-    return ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in zip(_LABELS, values, strict=True))
-
-
-def _heading(name: str, kind: str, meaning: str) -> str:
-    return f"# HELP crosswire_{name} {meaning}\n# TYPE crosswire_{name} {kind}"
+        durations = HistogramMetricFamily(
+            "crosswire_request_duration_seconds", "Time to the end of the reply.", labels=_LABELS
+        )
+        bounds = [*map(str, _BUCKETS), "+Inf"]
+        for labels, series in labelled:
+            durations.add_metric(labels, list(zip(bounds, accumulate(series.buckets), strict=True)), series.seconds)
+        yield durations

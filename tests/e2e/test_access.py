@@ -169,4 +169,4 @@ def test_metrics_count_requests_and_are_open_to_a_machine_with_a_key(proxy):
     assert reply.headers["content-type"].startswith("text/plain")
     counted = {line.partition("{")[0]: line.split()[-1] for line in reply.text.split("\n") if '"counted"' in line}
     assert (counted["crosswire_requests_total"], counted["crosswire_output_tokens_total"]) == ("1", "20")
-    assert "crosswire_requests_in_flight 0\n" in reply.text
+    assert "crosswire_requests_in_flight 0.0\n" in reply.text

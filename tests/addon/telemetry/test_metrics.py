@@ -3,7 +3,7 @@ import re
 from crosswire.addon.telemetry.metrics import MAX_MODELS, Metrics
 from crosswire.addon.telemetry.usage import Outcome
 
-LABELS = 'route="r",provider="p",model="m",client_protocol="openai_responses",provider_protocol=""'
+LABELS = 'client_protocol="openai_responses",model="m",provider="p",provider_protocol="",route="r"'
 
 
 def test_outcomes_add_up_in_counters_and_a_cumulative_histogram():
@@ -13,20 +13,22 @@ def test_outcomes_add_up_in_counters_and_a_cumulative_histogram():
     metrics.observe(Outcome(status=200, seconds=0.5, attempts=1, input_tokens=10, **where))
     metrics.observe(Outcome(status=200, seconds=900, attempts=3, input_tokens=5, **where))
     metrics.observe(Outcome(status=429, failed=True, seconds=2, input_tokens=-1, **where))
-    assert set(metrics.render().decode().replace(LABELS, "...").splitlines()) >= {
-        "crosswire_requests_in_flight 2",
+    # Labels come in alphabetical order, so `le` is moved to the end.
+    text = re.sub(r'(,le=".*?")(.*)\}', r"\2\1}", metrics.render().decode())
+    assert set(text.replace(LABELS, "...").splitlines()) >= {
+        "crosswire_requests_in_flight 2.0",
         "# TYPE crosswire_requests_total counter",
-        'crosswire_requests_total{...,status="200"} 2',
-        'crosswire_requests_total{...,status="429"} 1',
-        "crosswire_failures_total{...} 1",
-        "crosswire_attempts_total{...} 4",
-        "crosswire_input_tokens_total{...} 15",
-        'crosswire_request_duration_seconds_bucket{...,le="0.25"} 0',
-        'crosswire_request_duration_seconds_bucket{...,le="0.5"} 1',
-        'crosswire_request_duration_seconds_bucket{...,le="600"} 2',
-        'crosswire_request_duration_seconds_bucket{...,le="+Inf"} 3',
+        'crosswire_requests_total{...,status="200"} 2.0',
+        'crosswire_requests_total{...,status="429"} 1.0',
+        "crosswire_failures_total{...} 1.0",
+        "crosswire_attempts_total{...} 4.0",
+        "crosswire_input_tokens_total{...} 15.0",
+        'crosswire_request_duration_seconds_bucket{...,le="0.25"} 0.0',
+        'crosswire_request_duration_seconds_bucket{...,le="0.5"} 1.0',
+        'crosswire_request_duration_seconds_bucket{...,le="600"} 2.0',
+        'crosswire_request_duration_seconds_bucket{...,le="+Inf"} 3.0',
         "crosswire_request_duration_seconds_sum{...} 902.5",
-        "crosswire_request_duration_seconds_count{...} 3",
+        "crosswire_request_duration_seconds_count{...} 3.0",
     }
 
 
