@@ -16,14 +16,15 @@ ROOT = Path(__file__).parents[2]
 FOLDERS = ("addon", "protocol", "translation")
 
 
-def test_every_source_package_and_data_file_is_listed_for_the_wheel():
-    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
-    files = [path.relative_to(ROOT) for folder in FOLDERS for path in (ROOT / folder).rglob("[!.]*.*")]
-    packages = {path: ".".join(("crosswire", *path.parent.parts)) for path in files if "__pycache__" not in path.parts}
-    assert {"crosswire", *packages.values()} == set(settings["packages"])
-    for path, package in packages.items():
-        patterns = "*.py", *settings["package-data"]["*"], *settings["package-data"].get(package, ())
-        assert any(fnmatch(path.name, pattern) for pattern in patterns), path
+def test_every_data_file_is_listed_for_the_wheel():
+    patterns = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-data"]["*"]
+    for path in source_files(ROOT):
+        assert any(fnmatch(path.name, pattern) for pattern in ("*.py", *patterns)), path
+
+
+def source_files(root):
+    paths = [path.relative_to(root) for folder in FOLDERS for path in (root / folder).rglob("[!.]*.*")]
+    return {path for path in paths if "__pycache__" not in path.parts}
 
 
 def succeed(*command, cwd):
@@ -66,6 +67,7 @@ def user(tmp_path, confdir, installed):
 def test_serve_and_plain_mitmdump_find_the_shipped_routes(user, installed):
     [package] = installed.glob("lib/*/site-packages/crosswire")
     assert {path.name for path in package.iterdir()} == {*FOLDERS, "routes.yaml"}
+    assert source_files(package) == source_files(ROOT)
     mitmdump = "-s", package / "addon" / "main.py", "--listen-host", "127.0.0.1"
     for program, arguments in ("crosswire", ["serve"]), ("mitmdump", mitmdump):
         with user.serving(*arguments, program=program) as (port, log):
