@@ -182,7 +182,7 @@ class Attempt:
             self._end_error(bytes(self._error_body))
         elif phase is not Phase.OVER:
             self._provider_finished = True
-            self._end_reply()
+            self._end_reply(still_open=phase is Phase.CLOSING)
 
     def on_error(self, reason: str) -> None:
         wording = _DROPPED

@@ -12,7 +12,7 @@ from crosswire.protocol.compression import zstd
 from tests.support import replies
 from tests.support.faults import COMPLAINT, FAULTS, FIRST_TOKEN, PAIRS, SENTENCE, Port, at_once, broken, joined
 from tests.support.outcomes import ask
-from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS
+from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
 from tests.support.provider import Provider
 from tests.support.proxy import routes_to
 from tests.support.replies import Answer
@@ -110,9 +110,12 @@ def test_a_stream_cut_after_any_event_fails_unless_all_was_said(proxy, provider,
     answer = Answer("Two words", calls=[replies.Call("look", {"at": "this"})])
     count = len(replies.frames(served, answer))
     provider.script = lambda request: Raw([*request.frames(answer)[: int(request.body["model"])], CUT])
+    needed = count
+    if served != RESPONSES:
+        needed -= 1  # `[DONE]` and `message_stop` follow the ending and the usage, and add nothing.
     cases = [(client, kept) for client in PROTOCOLS for kept in range(count + 1)]
     for (client, kept), outcome in at_once(lambda client, kept: ask(proxy, client, f"{served}/{kept}"), cases).items():
-        assert bool(outcome.error) == (kept < count), (client, kept)
+        assert bool(outcome.error) == (kept < needed), (client, kept)
 
 
 @pytest.mark.parametrize("ending", [STALL, CUT])
