@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -21,6 +22,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SERVER = re.compile(r"\b(mitmdump|mitmweb|crosswire serve)\b(?!.* -n )")
 # The test runs themselves, the installs that tests/e2e/test_package.py makes, and the long measurements.
 RUN_ELSEWHERE = re.compile(r"pytest|uv tool install|-m (benchmarks|fuzz)\.|\.ci/run")
+INSTALL_UV = "python3 -m pip install --target .uv uv && "
+# Stands for `uv run`, with the environment that the tests run in.
+UV = f"""#!/bin/sh
+[ "$1 $2" = "run --no-dev" ] || exit 2
+shift 2
+PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH exec "$@"
+"""
 # Stands for a client: it reaches the demo model by whichever way its variables and arguments describe.
 CLIENT = r"""#!/bin/sh
 base=$(echo "$* $ANTHROPIC_BASE_URL $OPENCODE_CONFIG_CONTENT" | grep -o 'http://127.0.0.1:[0-9]*' | head -n 1)
@@ -77,6 +85,7 @@ def test_every_command_works(page, tmp_path, proxy, provider, confdir):
     settings = ""
     for line in commands(page):
         line = line.replace("python3 -m pip install uv && python3 -m uv run ", "")
+        line = line.removeprefix(INSTALL_UV)
         if re.match(r"export |\w+=\S+$", line):
             settings += f"{line}\n"
         elif SERVER.search(line):
@@ -98,13 +107,15 @@ def furnish(home, provider, confdir):
         "providers": {"mock": {"protocol": RESPONSES, "base_url": provider.url}},
         "routes": [{"model": "*/*", "provider": "mock"}],
     }
-    for folder in ("bin", ".config/crosswire"):
+    for folder in ("bin", ".uv/bin", ".config/crosswire"):
         (home / folder).mkdir(parents=True)
     for name in ("my-routes.yaml", ".config/crosswire/routes.yaml"):
         (home / name).write_text(json.dumps(routes))
     for name in ("claude", "codex", "opencode", "python"):
         (home / "bin" / name).write_text(CLIENT)
         (home / "bin" / name).chmod(0o755)
+    (home / ".uv/bin/uv").write_text(UV)
+    (home / ".uv/bin/uv").chmod(0o755)
     (home / ".mitmproxy").symlink_to(confdir)
     (home / "addon").symlink_to(ROOT / "addon")
     (home / "request.json").write_text(json.dumps(question(MESSAGES, "model")))
