@@ -6,9 +6,8 @@ import click
 
 from crosswire.addon.cli.clients import ANY_VENDOR
 from crosswire.addon.config import Choice, Config
-from crosswire.addon.gateway.generation import missing_key
 from crosswire.addon.provider.destination import Provider
-from crosswire.addon.routing.routes import Plan, plan
+from crosswire.addon.routing.routes import Plan, missing_key, plan
 from crosswire.protocol import PROTOCOLS
 from crosswire.translation import Failure
 

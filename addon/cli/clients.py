@@ -9,9 +9,8 @@ import click
 
 from crosswire.addon.config import PLACEHOLDER_KEY, Config
 from crosswire.addon.gateway import catalogue
-from crosswire.addon.gateway.generation import missing_key
 from crosswire.addon.provider.destination import Destination
-from crosswire.addon.routing.routes import plan
+from crosswire.addon.routing.routes import missing_key, plan
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Protocol
 from crosswire.translation import Failure
 

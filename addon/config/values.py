@@ -29,8 +29,9 @@ _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _SWITCHES = _BOOLEANS | {"on": True, "off": False}
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 _BILLION = 10**9
-# Commas only between thousands: `1,5` is one and a half in much of the world.
-_SIZE = re.compile(r"[1-9]\d{0,2}(,\d{3})+|\d+(\.\d{1,2})? ?[kK]|\d+(\.\d+)? ?[mM]")
+# Commas only between thousands, and no `128.000k`: much of the world uses the two marks the other way round.
+_SIZE = re.compile(r"[1-9]\d{0,2}(,\d{3})+|\d+(\.\d{1,2})? ?[kK]|\d+(\.\d{1,6})? ?[mM]")
+_THOUSANDS = re.compile(r"\d{3}")  # What is left of {context_window: 128,000} after the comma.
 _MULTIPLIERS = {"k": 1000, "m": 1_000_000}
 
 
@@ -57,6 +58,8 @@ def _resolve(entries: Entries, known_keys: Collection[str] | None = None) -> Pai
     for typed, value in entries.pairs:
         try:
             key = _text(typed, "a name")
+            if known_keys and value is None and _THOUSANDS.fullmatch(key):
+                raise ValueError("inside { } a comma ends the value; write the number without one, or in quotes")
             if known_keys:
                 key = find_name(key, known_keys, "key")
         except ValueError as error:

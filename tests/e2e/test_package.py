@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -37,8 +38,8 @@ def succeed(*command, cwd):
 def installed(request, tmp_path_factory):
     """A virtual environment with the checkout's files as they are now, and no way back to them."""
     folder = tmp_path_factory.mktemp("package")
-    source, venv, uv = folder / "source", folder / "venv", shutil.which("uv")
-    assert uv, "This test needs uv on the PATH."
+    source, venv, uv = folder / "source", folder / "venv", os.environ.get("UV") or shutil.which("uv")
+    assert uv, "This test needs to be started by `uv run`, or to find uv on the PATH."
     for name in succeed("git", "ls-files", "-zco", "--exclude-standard", cwd=ROOT).split("\0"):
         if (ROOT / name).is_file():
             (source / name).parent.mkdir(parents=True, exist_ok=True)
