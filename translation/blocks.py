@@ -149,6 +149,7 @@ class Blocks:
             # Clients compact by these counts, so a guess serves them better than zero.
             written = sum(tokens.estimate_text(block.text) for block in reply.blocks)
             reply.usage = Usage(tokens.estimate_request(self.exchange.payload), written)
+            reply.usage_is_estimate = True
             self.exchange.losses.add("usage", "the provider reported none, so the counts are estimates")
         reply.ending, reply.stop_sequence = ending, stop_sequence if ending == "stop_sequence" else None
         self._writer.finish()

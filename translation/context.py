@@ -32,6 +32,8 @@ class Target:
     # Its replies are too irregular to relay, even to a client of the same protocol.
     rewrite_replies: bool = False
     # The rest are read for Chat providers only.
+    # A stream's usage is asked for even if the client does not want it, since it shows whether the prompt was cut.
+    needs_usage: bool = False
     call_ids: Literal["any", "nine_alphanumerics"] = "any"
     # More than this many are enforced in the reply instead.
     max_stop_sequences: int = 4

@@ -55,6 +55,10 @@ class Reply:
     usage: Usage = field(default_factory=Usage)
     ending: Ending | None = None
     stop_sequence: str | None = None
+    usage_is_estimate: bool = False
+    # For a server that does not say when it stops at a limit: the request as it was sent, and the server's window.
+    sent: Json | None = None
+    window: int | None = None
 
 
 @dataclass(slots=True)

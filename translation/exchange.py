@@ -1,10 +1,15 @@
 """One request and its reply, between any two of the protocols."""
 
+from typing import Any
+
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json, Protocol, WireError
+from crosswire.protocol.validation import validate_request
 from crosswire.translation import requests
 from crosswire.translation.codec import Codec, Pair
 from crosswire.translation.codecs import anthropic_messages, openai_chat_completions, openai_responses
+from crosswire.translation.codecs.openai_chat_completions.relay import hides_usage
 from crosswire.translation.context import Context
+from crosswire.translation.conversation import Conversation
 from crosswire.translation.events import Progress
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
@@ -55,6 +60,8 @@ class Exchange:
             self.request = {} if payload is None else self._translate()
         except WireError as error:
             raise Failure(400, str(error), param=error.path) from None
+        if request_protocol == provider_protocol == CHAT and hides_usage(self._exchange):
+            self.request = self.request | {"stream_options": {"include_usage": True}}
         self.losses = self._exchange.losses
 
     def reply(self, *, stream: bool, progress: Progress | None = None) -> ReplyTranslator:
@@ -97,6 +104,15 @@ def _beyond_blocks(payload: Json) -> list[str]:
     """The fields that ask for more of a Chat reply than blocks can hold."""
     asked = [name for name in ("logprobs", "audio", "functions") if payload.get(name)]
     return asked if payload.get("n") in (None, 1) else [*asked, "n"]
+
+
+def read_conversation(protocol: Protocol, payload: Json, context: Context) -> Conversation:
+    """Return what a request says to the model, as it stands. Raises `Failure` or `WireError`."""
+    codec = CODECS[protocol]
+    content = {name: value for name, value in payload.items() if name == "model" or name in codec.conversation_fields}
+    request: Any
+    request, _ = validate_request(codec.request_model, content)
+    return codec.read_request(request, ExchangeState(protocol, protocol, payload, context))
 
 
 def error_body(protocol: Protocol, failure: Failure) -> Json:

@@ -56,11 +56,20 @@ def _with_reasoning(message: Json, exchange: ExchangeState) -> Json:
     return message
 
 
+def hides_usage(exchange: ExchangeState) -> bool:
+    """Whether the provider is asked for a usage chunk that the client did not ask for."""
+    if not (exchange.target.needs_usage and exchange.payload.get("stream")):
+        return False
+    options = exchange.payload.get("stream_options")
+    return not (isinstance(options, dict) and options.get("include_usage"))
+
+
 class ChatRelay(Relay):
     def __init__(self, reply: Reply, progress: Progress, exchange: ExchangeState) -> None:
         super().__init__(reply, progress, exchange)
         self._flowing = False
         self._plain = False  # Flowing, and the event at hand names no call.
+        self._hides_usage = hides_usage(exchange)
         self._calls: set[Block] = set()
         self._named: list[tuple[str, bool]] = []  # For each of the event's `tool_calls`: its id, and if it is new.
 
@@ -76,6 +85,8 @@ class ChatRelay(Relay):
         return super().whole(payload, jsonio.dumps(payload) if self._put_ids(payload, "message") else body)
 
     def forward(self, event: Json, frame: bytes) -> None:
+        if self._hides_usage and event.get("usage") and not event.get("choices"):
+            return
         if self._plain:
             self.frames.append(frame)
             return

@@ -13,7 +13,7 @@ from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.codec import ReplyReader
 from crosswire.translation.conversation import Tool
-from crosswire.translation.events import Citation, Kind, Usage
+from crosswire.translation.events import Citation, Kind, Reply, Usage
 from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error
 
 DELTAS: dict[str, Kind] = {
@@ -182,11 +182,23 @@ class Reader(ReplyReader):
         if len(output) > self._items_done:
             for place, item in enumerate(output):
                 self._item(self._indexes.get(_id_of(item) or "", place), item)
-        if status != "incomplete":
+        if status != "incomplete" and _reached_limit(self.blocks.reply):
+            self.blocks.finish("limit")
+        elif status != "incomplete":
             self.blocks.finish("finished")
         else:
             reason = (response.get("incomplete_details") or {}).get("reason")
             self.blocks.finish("filtered" if reason == "content_filter" else "limit")
+
+
+def _reached_limit(reply: Reply) -> bool:
+    """llama.cpp and Ollama call every reply `completed`, so only its counts show that it was truncated."""
+    if reply.sent is None:
+        return False
+    limit = reply.sent.get("max_output_tokens")
+    if isinstance(limit, int) and 0 < limit <= reply.usage.output:
+        return True
+    return reply.window is not None and reply.usage.input + reply.usage.output >= reply.window
 
 
 def _id_of(item: wire.OutputItem) -> str | None:
