@@ -16,6 +16,7 @@ from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.telemetry import metrics
 from crosswire.addon.telemetry.transcript import Transcript
 from crosswire.protocol import ANTHROPIC, Json
+from crosswire.translation.codecs.openai_responses.stored import STORED_HISTORY
 from crosswire.translation.failure import Failure, shorten
 from crosswire.translation.rules import ids
 
@@ -140,17 +141,16 @@ class Gateway:
 
     async def _stored_response(self, request: Incoming, call: endpoints.Call) -> Answer | None:
         config = self.services.config
-        state = self.services.state
         name = unquote(call.name)
-        scope = access.scope(request, config)
+        history = self.services.state.history(access.scope(request, config), STORED_HISTORY)
         reaches_vendor = admission.may_pass(request, config) and config.sends_to(request.host)
         vendor_may_have_it = reaches_vendor and not ids.is_minted(name)
         try:
             if call.action == "input_items":
-                return Answer.json(await state.input_items(scope, name, dict(parse_qsl(request.query))))
+                return Answer.json(await history.input_items(name, dict(parse_qsl(request.query))))
             if request.method == "GET":
-                return Answer.json(await state.retrieve(scope, name))
-            deleted = await state.delete(scope, name)
+                return Answer.json(await history.retrieve(name))
+            deleted = await history.delete(name)
         except Failure as failure:
             if failure.status == 404 and vendor_may_have_it:
                 return None

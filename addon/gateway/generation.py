@@ -15,10 +15,10 @@ from crosswire.addon.routing import failover
 from crosswire.addon.routing.failover import Candidate, CandidateQueue
 from crosswire.addon.routing.routes import missing_key
 from crosswire.addon.telemetry import redaction
-from crosswire.protocol import CHAT, RESPONSES, Header, jsonio
+from crosswire.protocol import RESPONSES, Header, jsonio
 from crosswire.translation import Failure
 from crosswire.translation.replies import ReplyTranslator
-from crosswire.translation.rules import compaction, ids
+from crosswire.translation.rules import compaction
 
 __all__ = ["Generation", "missing_key"]
 
@@ -152,14 +152,6 @@ class Generation:
             if reply.is_relayed:
                 return attempt.unsent
             return jsonio.dumps(compaction.as_resource(reply.response(), pipeline.payload))
-        services = self._services
-        if pipeline.protocol == CHAT and (signed := reply.kept()):
-            await services.stored(services.state.keep(pipeline.scope(), signed))
-        elif pipeline.protocol == RESPONSES and pipeline.payload.get("store") is not False:
-            response = reply.response()
-            holder = None
-            # A provider cannot look its response up by an id that came from a keep-alive or from another attempt.
-            if reply.is_relayed and not self._id_is_inherited and not ids.is_minted(response.get("id")):
-                holder = destination.state_holder
-            await services.stored(services.state.remember(pipeline.scope(), pipeline.payload, response, holder))
-        return attempt.unsent
+        if await pipeline.store(reply, destination, id_is_inherited=self._id_is_inherited):
+            return attempt.unsent
+        return reply.as_not_stored(attempt.unsent)  # It has been paid for, so it is delivered all the same.

@@ -1,6 +1,7 @@
 """The steps from a client's payload to a request for a provider: route, expand, translate, prepare, authenticate.
 
-Generations and token counts both take this path. Every attempt starts again from the client's own payload.
+Generations and token counts both take this path, and a generation's reply is stored at its end.
+ Every attempt starts again from the client's own payload.
 """
 
 from dataclasses import dataclass, replace
@@ -15,11 +16,14 @@ from crosswire.addon.provider.prepare import prepare
 from crosswire.addon.provider.profile import Profile
 from crosswire.addon.routing import routes
 from crosswire.addon.routing.failover import Candidate
+from crosswire.addon.store.history import History
 from crosswire.addon.telemetry.transcript import ProviderCall, Transcript
 from crosswire.addon.upstream.interface import Endpoint, Listener, Sender, Transfer
 from crosswire.protocol import CHAT, RESPONSES, Header, Json, jsonio
-from crosswire.translation import Exchange, Failure, new_context
-from crosswire.translation.rules import compaction, saved_reasoning
+from crosswire.translation import Exchange, Failure, Loss, new_context
+from crosswire.translation.codecs.openai_responses.stored import STORED_HISTORY
+from crosswire.translation.replies import ReplyTranslator
+from crosswire.translation.rules import compaction, ids, saved_reasoning
 
 _COMMON = {"model", "tools", "tool_choice"}
 COUNTED = {
@@ -72,12 +76,16 @@ class Pipeline:
         self.protocol = transcript.protocol
         self._request = request
         self._context = new_context()  # One seed for all attempts, so that the reply keeps its id.
+        self._recall_loss: Loss | None = None
+        self._history: History | None = None
+        if self.protocol == RESPONSES:
+            self._history = services.state.history(self._scope(), STORED_HISTORY)
 
         transcript.model = payload["model"][: routes.MAX_MODEL_LENGTH]
         self.plan = routes.plan(self.config, payload["model"], self.protocol, endpoints.addressed_base(request, call))
         transcript.route = self.plan.route
 
-    def scope(self) -> str:
+    def _scope(self) -> str:
         """Whose stored state this request may use."""
         return access.scope(self._request, self.config)
 
@@ -87,7 +95,32 @@ class Pipeline:
             return
         call_ids = saved_reasoning.call_ids_in(self.payload)
         if call_ids:
-            self._context = replace(self._context, recalled=await self.services.recall(self.scope(), call_ids))
+            recalled = await self.services.state.recall_reasoning(self._scope(), call_ids)
+            self._context = replace(self._context, recalled=recalled.reasoning)
+            self._recall_loss = recalled.loss
+
+    async def store(self, reply: ReplyTranslator, destination: Destination, *, id_is_inherited: bool) -> bool:
+        """Saves what later turns may need of a finished reply. False if the client must be told that this failed."""
+        reasoning = reply.kept()
+        if reasoning:
+            await self.services.state.save_reasoning(self._scope(), reasoning)
+        if self._history is None:
+            return True
+        shared = self._shared_issuer(destination)
+        if shared is None and not STORED_HISTORY.wants_storing(self.payload):
+            return True
+        response = reply.response()
+        holder = None
+        # A provider cannot look its response up by an id that came from a keep-alive or from another attempt.
+        if reply.is_relayed and not id_is_inherited and not ids.is_minted(STORED_HISTORY.response_id(response)):
+            holder = destination.state_holder
+        return await self._history.remember(self.payload, response, holder, shared)
+
+    def _shared_issuer(self, destination: Destination) -> str | None:
+        """The provider's issuer tag, if it may be sent ids and cannot tell the holders of our access keys apart."""
+        if self.config.access_keys and destination.kind == "configured" and not destination.translated:
+            return destination.profile.target.issuer
+        return None
 
     async def translate(self, destination: Destination, profile: Profile) -> Translated:
         holder = destination.state_holder
@@ -102,12 +135,14 @@ class Pipeline:
     async def _translate(self, destination: Destination, profile: Profile, holder: str | None) -> Translated:
         action = self._provider_action(destination)
         payload = self.payload
-        if self.protocol == RESPONSES:
-            payload = await self.services.state.expand(self.scope(), payload, holder)
+        if self._history:
+            payload = await self._history.expand(payload, holder, self._shared_issuer(destination))
         if self.action == "compact" and action == "generate":
             payload = compaction.with_trigger(payload)
         context = replace(self._context, target=profile.target)
         exchange = Exchange(self.protocol, destination.provider.protocol, payload, context)
+        if self._recall_loss:
+            exchange.losses.add(*self._recall_loss)
         self.transcript.losses = exchange.losses
         return Translated(destination, profile, action, exchange)
 
