@@ -6,7 +6,7 @@ import click
 
 from crosswire.addon.cli.clients import ANY_VENDOR
 from crosswire.addon.config import Choice, Config
-from crosswire.addon.provider.destination import Provider
+from crosswire.addon.provider.destination import Destination, Provider
 from crosswire.addon.routing.routes import Plan, missing_key, plan
 from crosswire.protocol import PROTOCOLS
 from crosswire.translation import Failure
@@ -15,50 +15,72 @@ from crosswire.translation import Failure
 def outline(config: Config) -> None:
     click.echo("Providers:")
     for name, provider in config.providers.items():
-        unset = f" (set {provider.missing_variable} to use it)" if provider.missing_variable else ""
-        click.echo(f"  {name}: {provider.protocol} at {_address(provider)}{unset}")
+        line = f"  {name}: {provider.protocol} at {_address(provider)}"
+        if provider.missing_variable:
+            line += f" (set {provider.missing_variable} to use it)"
+        click.echo(line)
     click.echo("Routes:")
     for route in config.routes:
-        only = f" (from {route.request_protocol} only)" if route.request_protocol else ""
-        click.echo(f"  {route.label}{only} -> {', then '.join(map(_describe, route.choices))}")
+        condition = route.label
+        if route.request_protocol:
+            condition += f" (from {route.request_protocol} only)"
+        choices = ", then ".join(map(_describe_choice, route.choices))
+        click.echo(f"  {condition} -> {choices}")
     for protocol, choice in config.defaults.items():
-        click.echo(f"  any other, from {protocol} -> {_describe(choice)}")
+        click.echo(f"  any other, from {protocol} -> {_describe_choice(choice)}")
 
 
 def explain(config: Config, model: str) -> bool:
-    """True if some client could use the model."""
-    stories: defaultdict[str, list[str]] = defaultdict(list)
-    works = False
+    """Print where the model goes, and return whether some client could use it."""
+    protocols_by_text: defaultdict[str, list[str]] = defaultdict(list)
+    is_usable = False
     for protocol in PROTOCOLS:
         try:
             found = plan(config, model, protocol, ANY_VENDOR)
         except Failure as failure:
-            stories[f"  {failure}"].append(protocol)
-        else:
-            stories[_story(config, found)].append(protocol)
-            works |= not found.destinations[0].provider.missing_variable
-    for story, protocols in stories.items():
-        click.echo(f"{model}, from {'any client' if len(stories) == 1 else ' or '.join(protocols)}:\n{story}")
-    return works
+            protocols_by_text[f"  {failure}"].append(protocol)
+            continue
+        protocols_by_text[_describe_plan(config, found)].append(protocol)
+        if not found.destinations[0].provider.missing_variable:
+            is_usable = True
+    for text, protocols in protocols_by_text.items():
+        clients = " or ".join(protocols)
+        if len(protocols_by_text) == 1:
+            clients = "any client"
+        click.echo(f"{model}, from {clients}:\n{text}")
+    return is_usable
 
 
-def _story(config: Config, found: Plan) -> str:
-    lines = [f"The first route to match is `{found.route}`."]
-    if all(route.label != found.route for route in config.routes):
-        lines = ["It is built in." if found.route == "demo" else "No route matches, so default_provider takes it."]
-    for each in found.destinations:
-        provider = each.provider
-        where = f", in {provider.protocol} at {_address(provider)}" if each.kind == "configured" else ""
-        verb = "It goes to" if each is found.destinations[0] else "It falls back to"
-        lines.append(f"{verb} {provider.name} as {each.model}{where}.")
-        lines += [str(missing_key(each))] if provider.missing_variable else []
+def _describe_plan(config: Config, found: Plan) -> str:
+    if any(route.label == found.route for route in config.routes):
+        lines = [f"The first route to match is `{found.route}`."]
+    elif found.route == "demo":
+        lines = ["It is built in."]
+    else:
+        lines = ["No route matches, so default_provider takes it."]
+    lines += _describe_destination("It goes to", found.destinations[0])
+    for fallback in found.destinations[1:]:
+        lines += _describe_destination("It falls back to", fallback)
     return "\n".join(f"  {line}" for line in lines)
 
 
+def _describe_destination(opening: str, destination: Destination) -> list[str]:
+    provider = destination.provider
+    sentence = f"{opening} {provider.name} as {destination.model}"
+    if destination.kind == "configured":
+        sentence += f", in {provider.protocol} at {_address(provider)}"
+    lines = [f"{sentence}."]
+    if provider.missing_variable:
+        lines.append(str(missing_key(destination)))
+    return lines
+
+
+def _describe_choice(choice: Choice) -> str:
+    if choice.upstream_model:
+        return f"{choice.provider_name} as {choice.upstream_model}"
+    return choice.provider_name
+
+
 def _address(provider: Provider) -> str:
-    return provider.base_url.partition("?")[0] or "an unset address"  # A query may hold a key.
-
-
-def _describe(choice: Choice) -> str:
-    name = choice.provider.name if isinstance(choice.provider, Provider) else choice.provider
-    return f"{name} as {choice.upstream_model}" if choice.upstream_model else name
+    without_query = provider.base_url.partition("?")[0]  # A query may hold a key.
+    return without_query or "an unset address"

@@ -1,4 +1,4 @@
-"""`crosswire run`: the user's program behind its own proxy, as if nothing stood between it and the shell."""
+"""`crosswire run`: runs a program behind its own proxy, and passes its signals and exit status through."""
 
 import os
 import shutil
@@ -18,7 +18,8 @@ _PASSED_ON = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
 
 def run(config: Config, command: Sequence[str]) -> int:
-    if not (program := shutil.which(command[0])):
+    program = shutil.which(command[0])
+    if not program:
         advice = "check its spelling, or install it"
         click.echo(f"crosswire: There is no program `{command[0]}` to run; {advice}.", err=True)
         return 127
@@ -28,7 +29,8 @@ def run(config: Config, command: Sequence[str]) -> int:
         variables |= environment.proxy_variables(config, port, os.environ)
         click.echo(f"Crosswire routes by {config.path}, and logs to {log}", err=True)
         status = _wait_for([program, *arguments], os.environ | variables)
-    if status < 0:  # Die as it did: a shell leaves a loop for Ctrl-C, but not for a status of 130.
+    if status < 0:
+        # A signal ended the program, so end by the same one. A shell leaves a loop for Ctrl-C, but not for status 130.
         with suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
         signal.raise_signal(-status)
@@ -37,25 +39,27 @@ def run(config: Config, command: Sequence[str]) -> int:
 
 def _wait_for(command: Sequence[str], environ: Mapping[str, str]) -> int:
     child: subprocess.Popen[bytes] | None = None
-    early: list[int] = []
+    early_signals: list[int] = []
 
     def pass_on(number: int, _frame: object) -> None:
         if not child:
-            early.append(number)
-        elif signal.Signals(number).name not in _FROM_KEYBOARD or not _has_the_keyboard():
+            early_signals.append(number)
+        elif signal.Signals(number).name not in _FROM_KEYBOARD or not _is_in_foreground():
             child.send_signal(number)
 
     for each in signal.Signals:
-        if each.name in _PASSED_ON and signal.getsignal(each) != signal.SIG_IGN:  # As under nohup.
+        # A signal that we were told to ignore, as by nohup, must stay ignored for the program.
+        if each.name in _PASSED_ON and signal.getsignal(each) != signal.SIG_IGN:
             signal.signal(each, pass_on)
-    child = subprocess.Popen(command, env=environ, close_fds=False)  # Only what the shell gave us is inheritable.
-    for number in early:
+    # Python opens its own files as not inheritable, so the program gets only those that the shell gave us.
+    child = subprocess.Popen(command, env=environ, close_fds=False)
+    for number in early_signals:
         child.send_signal(number)
     return child.wait()
 
 
-def _has_the_keyboard() -> bool:
-    """Then the terminal has signalled the child too, and a second Ctrl-C would tell most agents to quit."""
+def _is_in_foreground() -> bool:
+    """If so, the terminal has signalled the child too, and a second Ctrl-C would tell most agents to quit."""
     if sys.platform == "win32":
         return True
     with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:

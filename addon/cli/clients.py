@@ -1,13 +1,12 @@
 """What particular clients need to be told. The user's own settings always win."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from itertools import pairwise, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
-from crosswire.addon.config import PLACEHOLDER_KEY, Config
+from crosswire.addon.config import PLACEHOLDER_KEY, Choice, Config
 from crosswire.addon.gateway import catalogue
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.routing.routes import missing_key, plan
@@ -16,13 +15,19 @@ from crosswire.translation import Failure
 
 ANY_VENDOR = "https://vendor.invalid"  # Stands for the address that a client will use.
 
-# Each key, the protocols that it is used for, and the variables that would do in its place.
-_KEYS: dict[str, tuple[tuple[Protocol, ...], tuple[str, ...]]] = {
-    "ANTHROPIC_API_KEY": ((ANTHROPIC,), ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")),
-    "OPENAI_API_KEY": ((RESPONSES, CHAT), ()),
-    "CODEX_API_KEY": ((RESPONSES,), ()),
-}
-# Only `codex exec` reads CODEX_API_KEY. Its interface demands a login, unless the provider is a custom one.
+
+class _ClientKey(NamedTuple):
+    variable: str
+    protocols: tuple[Protocol, ...]  # Those that clients use it for.
+    alternatives: tuple[str, ...] = ()  # Variables that would do in its place.
+
+
+_CLIENT_KEYS = (
+    _ClientKey("ANTHROPIC_API_KEY", (ANTHROPIC,), alternatives=("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")),
+    _ClientKey("OPENAI_API_KEY", (RESPONSES, CHAT)),
+    _ClientKey("CODEX_API_KEY", (RESPONSES,)),
+)
+# Only `codex exec` reads CODEX_API_KEY. Its interactive screen demands a login, unless the provider is a custom one.
 _CODEX_PROVIDER = (
     *("-c", "model_provider=crosswire"),
     *("-c", "model_providers.crosswire.name=Crosswire"),
@@ -33,33 +38,34 @@ _CLAUDE_MODELS = {"opus": "claude-opus-5-6", "sonnet": "claude-sonnet-5", "haiku
 
 
 def prepare(config: Config, command: Sequence[str], environ: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-    """The arguments for the command's program, and the variables to add."""
-    program, arguments = Path(command[0]).stem.lower(), list(command[1:])
+    """Return the arguments for the command's program, and the variables to add."""
+    program = Path(command[0]).stem.lower()
+    arguments = list(command[1:])
     variables = placeholders(config, environ)
     if program == "claude":
         model = claude_model(_named_model(arguments), environ)
-        _warn(config, model, ANTHROPIC)
+        _warn_if_unusable(config, model, ANTHROPIC)
         variables |= claude_variables(config, model, environ)
-        if "ANTHROPIC_API_KEY" in variables:  # It would ask whether to use a key, and suggest No.
+        if "ANTHROPIC_API_KEY" in variables:  # Given a key, Claude Code asks whether to use it, and suggests No.
             variables["ANTHROPIC_AUTH_TOKEN"] = variables.pop("ANTHROPIC_API_KEY")
     elif program == "codex":
+        options = _codex_model_options(config, _named_model(arguments))
         if "CODEX_API_KEY" in variables and not _codex_is_set_up(environ):
-            arguments[:0] = _CODEX_PROVIDER
-        if model := _named_model(arguments):
-            _warn(config, model, RESPONSES)
-            if window := _window(config, model, RESPONSES):
-                arguments[:0] = "-c", f"model_context_window={window}"
+            options += _CODEX_PROVIDER
+        arguments = options + arguments
     return arguments, variables
 
 
 def placeholders(config: Config, environ: Mapping[str, str]) -> dict[str, str]:
-    """Clients will not start without a key. But they prefer one to their login, which `original` needs."""
-    return {
-        name: PLACEHOLDER_KEY
-        for name, (protocols, others) in _KEYS.items()
-        if not any(environ.get(each, "").strip() for each in (name, *others))
-        and not any(_may_reach_original(config, protocol) for protocol in protocols)
-    }
+    """Clients will not start without a key, so each key that is not set gets a placeholder."""
+    variables = {}
+    for key in _CLIENT_KEYS:
+        if any(environ.get(name, "").strip() for name in (key.variable, *key.alternatives)):
+            continue
+        if any(_may_reach_original(config, protocol) for protocol in key.protocols):
+            continue  # `original` needs the client's own login, and a client would prefer the placeholder to that.
+        variables[key.variable] = PLACEHOLDER_KEY
+    return variables
 
 
 def claude_model(named: str, environ: Mapping[str, str]) -> str:
@@ -69,48 +75,81 @@ def claude_model(named: str, environ: Mapping[str, str]) -> str:
 
 def claude_variables(config: Config, model: str, environ: Mapping[str, str]) -> dict[str, str]:
     variables = {}
-    if window := _window(config, model, ANTHROPIC):
-        # The first is for names that Claude Code does not know, the second for its own.
-        variables = dict.fromkeys(("CLAUDE_CODE_MAX_CONTEXT_TOKENS", "CLAUDE_CODE_AUTO_COMPACT_WINDOW"), str(window))
-    if _destinations(config, model, ANTHROPIC):
-        for family, name in _CLAUDE_MODELS.items():  # Its side calls would be refused.
-            if not _destinations(config, name, ANTHROPIC):
+    window = _context_window(config, model, ANTHROPIC)
+    if window:
+        variables["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(window)  # For names that Claude Code does not know.
+        variables["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(window)  # For its own models' names.
+    if _first_destination(config, model, ANTHROPIC):
+        # Claude Code also calls its other models. Those that have no route are replaced by the main one.
+        for family, name in _CLAUDE_MODELS.items():
+            if not _first_destination(config, name, ANTHROPIC):
                 variables[f"ANTHROPIC_DEFAULT_{family.upper()}_MODEL"] = model
     return {name: value for name, value in variables.items() if not environ.get(name)}
 
 
+def _codex_model_options(config: Config, model: str) -> list[str]:
+    if not model:
+        return []
+    _warn_if_unusable(config, model, RESPONSES)
+    window = _context_window(config, model, RESPONSES)
+    if not window:
+        return []
+    return ["-c", f"model_context_window={window}"]
+
+
 def _codex_is_set_up(environ: Mapping[str, str]) -> bool:
+    """Whether Codex has a login or a provider of its own."""
     home = Path(environ.get("CODEX_HOME") or "~/.codex").expanduser()
+    if (home / "auth.json").exists():
+        return True
     settings = home / "config.toml"
-    return (home / "auth.json").exists() or (settings.exists() and b"model_provider" in settings.read_bytes())
+    return settings.exists() and b"model_provider" in settings.read_bytes()
 
 
 def _may_reach_original(config: Config, protocol: Protocol) -> bool:
-    choices = [each for route in config.routes if route.request_protocol in (None, protocol) for each in route.choices]
-    return any(each and each.provider == "original" for each in (*choices, config.defaults.get(protocol)))
+    choices: list[Choice] = []
+    for route in config.routes:
+        if route.request_protocol in (None, protocol):
+            choices += route.choices
+    if protocol in config.defaults:
+        choices.append(config.defaults[protocol])
+    return any(choice.provider == "original" for choice in choices)
 
 
 def _named_model(arguments: Sequence[str]) -> str:
-    options = takewhile("--".__ne__, arguments)
-    words = [part for word in options for part in (word.split("=", 1) if word.startswith("--model=") else [word])]
-    return next((value for option, value in reversed([*pairwise(words)]) if option in ("--model", "-m")), "")
+    """The last model that the options name, or empty text."""
+    model = ""
+    previous = ""
+    for argument in arguments:
+        if argument == "--":
+            break
+        if argument.startswith("--model="):
+            model = argument.removeprefix("--model=")
+        elif previous in ("--model", "-m"):
+            model = argument
+        previous = argument
+    return model
 
 
-def _destinations(config: Config, model: str, protocol: Protocol) -> tuple[Destination, ...]:
-    with suppress(Failure):
-        return plan(config, model, protocol, ANY_VENDOR).destinations
-    return ()
+def _first_destination(config: Config, model: str, protocol: Protocol) -> Destination | None:
+    try:
+        return plan(config, model, protocol, ANY_VENDOR).destinations[0]
+    except Failure:
+        return None
 
 
-def _window(config: Config, model: str, protocol: Protocol) -> int | None:
-    destinations = _destinations(config, model, protocol)
-    return catalogue.context_window(destinations[0]) if destinations and destinations[0].kind == "configured" else None
+def _context_window(config: Config, model: str, protocol: Protocol) -> int | None:
+    destination = _first_destination(config, model, protocol)
+    if destination and destination.kind == "configured":
+        return catalogue.context_window(destination)
+    return None
 
 
-def _warn(config: Config, model: str, protocol: Protocol) -> None:
-    """Said now, since Claude Code hides a 404's message. The client may yet choose another model, so it starts."""
-    if not (destinations := _destinations(config, model, protocol)):
+def _warn_if_unusable(config: Config, model: str, protocol: Protocol) -> None:
+    """Claude Code would hide the message of a 404. This only warns, since the user may yet pick another model."""
+    destination = _first_destination(config, model, protocol)
+    if not destination:
         advice = "name another with --model, or add a route (`crosswire check` lists them)"
         click.echo(f"crosswire: No route takes the model `{model}`; {advice}.", err=True)
-    elif destinations[0].provider.missing_variable:
-        click.echo(f"crosswire: {missing_key(destinations[0])}", err=True)
+    elif destination.provider.missing_variable:
+        click.echo(f"crosswire: {missing_key(destination)}", err=True)

@@ -16,21 +16,25 @@ from crosswire.protocol import PROTOCOLS, Protocol, WireError, jsonio
 from crosswire.translation import Failure
 
 _PROTOCOL = click.Choice(PROTOCOLS, case_sensitive=False)
+_GROUPINGS: tuple[Grouping, ...] = get_args(Grouping.__value__)
 _PORT = click.IntRange(0, 65535)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def _users_routes() -> Path:
     folder = Path(click.get_app_dir("crosswire"))
-    # An empty or relative XDG_CONFIG_HOME would lead into the working folder.
-    return (folder if folder.is_absolute() else Path.home() / ".config" / "crosswire") / "routes.yaml"
+    if not folder.is_absolute():  # An empty or relative XDG_CONFIG_HOME would lead into the working folder.
+        folder = Path.home() / ".config" / "crosswire"
+    return folder / "routes.yaml"
 
 
 def _choose_routes(given: Path | None) -> Path:
-    """Never the working folder's unasked: a cloned repository must not redirect keys."""
+    """The working folder is never searched, or a cloned repository could redirect the user's keys."""
     if given:
         return given.expanduser().absolute()
-    return _users_routes() if os.path.lexists(_users_routes()) else SHIPPED
+    if os.path.lexists(_users_routes()):
+        return _users_routes()
+    return SHIPPED
 
 
 _routes_option = click.option(
@@ -43,20 +47,27 @@ _port_option = click.option("--port", "-p", type=_PORT, default=8080, show_defau
 
 
 def main() -> None:
-    """Whatever the user can put right is said in one line."""
+    """Run the command. An error that the user can fix gets one line, and no traceback."""
     try:
         sys.exit(crosswire(prog_name="crosswire", standalone_mode=False))
     except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "crosswire"
-        message = " ".join(error.format_message().split())
-        advised = message if "?" in message else f"{message.rstrip('.')}; see `{command} --help`."
-        click.echo(f"crosswire: {advised}", err=True)
+        click.echo(f"crosswire: {_usage_message(error)}", err=True)
         sys.exit(error.exit_code)
     except (click.ClickException, ConfigError, Failure, WireError, OSError) as error:
         click.echo(f"crosswire: {error}", err=True)
         sys.exit(1)
     except click.Abort:
         sys.exit(130)
+
+
+def _usage_message(error: click.UsageError) -> str:
+    message = " ".join(error.format_message().split())
+    if "?" in message:  # It already asks "Did you mean ...?".
+        return message
+    command = "crosswire"
+    if error.ctx:
+        command = error.ctx.command_path
+    return f"{message.rstrip('.')}; see `{command} --help`."
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -69,7 +80,7 @@ def crosswire(context: click.Context) -> None:
     """
     if not context.invoked_subcommand:
         click.echo(context.get_help())
-    # A shell that has run `crosswire env` holds placeholders, which are nobody's keys.
+    # A shell that has run `crosswire env` holds placeholders, which must not be taken for real keys.
     for name in [name for name, value in os.environ.items() if value == PLACEHOLDER_KEY]:
         del os.environ[name]
 
@@ -91,8 +102,8 @@ def run(routes: Path, command: Sequence[str]) -> int:
 @click.argument("mitmproxy_options", nargs=-1)
 def serve(routes: Path, host: str, port: int, web: bool, web_port: int, mitmproxy_options: Sequence[str]) -> None:
     """Run the proxy until Ctrl-C. Options after -- go to mitmproxy."""
-    load_config(routes)
-    launch.serve(routes, host, port, web_port if web else None, mitmproxy_options)
+    load_config(routes)  # A mistake in the file is reported here in one line, before mitmproxy starts.
+    launch.serve(routes, host=host, port=port, web=web, web_port=web_port, more_options=mitmproxy_options)
 
 
 @crosswire.command()
@@ -112,7 +123,8 @@ def env(routes: Path, port: int, shell: str | None, model: str) -> None:
     variables = environment.proxy_variables(config, port, os.environ) | trust.variables(os.environ)
     variables |= clients.placeholders(config, os.environ)
     variables |= clients.claude_variables(config, clients.claude_model(model, os.environ), os.environ)
-    variables |= {"ANTHROPIC_MODEL": model} if model else {}
+    if model:
+        variables["ANTHROPIC_MODEL"] = model
     click.echo(environment.script(variables, shell or environment.usual_shell(os.environ)))
 
 
@@ -121,7 +133,7 @@ def env(routes: Path, port: int, shell: str | None, model: str) -> None:
 @click.option("--force", is_flag=True, help="Replace a file that is there.")
 def init(routes: Path | None, force: bool) -> None:
     """Write a commented routes file, and its JSON Schema for editors."""
-    path = routes.expanduser().absolute() if routes else _users_routes()
+    path = (routes or _users_routes()).expanduser().absolute()
     schema = path.with_name("routes.schema.json")
     text = f"# yaml-language-server: $schema={schema.name}\n".encode() + SHIPPED.read_bytes()
     if path.exists() and not force:
@@ -145,7 +157,9 @@ def check(routes: Path, model: str | None, probe: bool) -> int:
         checking.outline(config)
     elif not checking.explain(config, model):
         return 1
-    return 1 if probe and not probing.probe(config, model) else 0
+    if probe and not probing.probe(config, model):
+        return 1
+    return 0
 
 
 @crosswire.command()
@@ -161,8 +175,9 @@ def translate(source: Protocol, target: Protocol, request: BinaryIO | None, file
 @crosswire.command()
 @_routes_option
 @click.option("--days", type=click.IntRange(1), help="Only the last so many days, today included.")
-@click.option("--by", type=click.Choice(get_args(Grouping.__value__), case_sensitive=False), multiple=True)
+@click.option("--by", type=click.Choice(_GROUPINGS, case_sensitive=False), multiple=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
 def usage(routes: Path, days: int | None, by: Sequence[Grouping], as_json: bool) -> None:
     """Show tokens, cache hits and cost by day, model and provider."""
-    usage_report.show(load_config(routes), days, list(dict.fromkeys(by or get_args(Grouping.__value__))), as_json)
+    groupings = list(dict.fromkeys(by or _GROUPINGS))
+    usage_report.show(load_config(routes), days, groupings, as_json=as_json)

@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from urllib.parse import SplitResult, urlsplit
@@ -11,17 +11,29 @@ from urllib.parse import SplitResult, urlsplit
 import click
 
 from crosswire.addon.config import Config
-from crosswire.addon.provider.presets import PRESETS
+from crosswire.addon.config.resolved import VENDOR_HOSTS
 
 # Once HTTPS_PROXY names Crosswire, this remembers what it named before.
 UPSTREAM = "CROSSWIRE_UPSTREAM_PROXY"
 
-SHELLS: dict[str, Callable[[str, str], str]] = {
-    "sh": lambda name, value: f"export {name}={shlex.quote(value)}",
-    "fish": lambda name, value: f"set -gx {name} '" + re.sub(r"['\\]", r"\\\g<0>", value) + "'",
-    # PowerShell takes curly quotes for straight ones.
-    "powershell": lambda name, value: f"$env:{name} = '" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", value) + "'",
-}
+_PROXY_VARIABLES = (UPSTREAM, "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")  # The first one set wins.
+
+
+def _set_in_sh(name: str, value: str) -> str:
+    return f"export {name}={shlex.quote(value)}"
+
+
+def _set_in_fish(name: str, value: str) -> str:
+    escaped = re.sub(r"['\\]", r"\\\g<0>", value)
+    return f"set -gx {name} '{escaped}'"
+
+
+def _set_in_powershell(name: str, value: str) -> str:
+    escaped = re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", value)  # PowerShell takes curly quotes for straight ones.
+    return f"$env:{name} = '{escaped}'"
+
+
+SHELLS = {"sh": _set_in_sh, "fish": _set_in_fish, "powershell": _set_in_powershell}
 
 
 def script(variables: Mapping[str, str], shell: str) -> str:
@@ -29,18 +41,29 @@ def script(variables: Mapping[str, str], shell: str) -> str:
 
 
 def usual_shell(environ: Mapping[str, str]) -> str:
-    shell = environ.get("SHELL", "pwsh" if sys.platform == "win32" else "sh")
-    return "fish" if shell.endswith("fish") else "powershell" if shell.endswith("pwsh") else "sh"
+    if "SHELL" not in environ and sys.platform == "win32":
+        return "powershell"
+    shell = environ.get("SHELL", "")
+    if shell.endswith("fish"):
+        return "fish"
+    if shell.endswith("pwsh"):
+        return "powershell"
+    return "sh"
 
 
 def upstream(environ: Mapping[str, str]) -> SplitResult | None:
-    """The proxy that this machine needs to get out."""
-    names = UPSTREAM, "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"
-    name = next((name for name in names if environ.get(name, "").strip()), None)
-    if not name or (text := environ[name].strip()).lower() == "none" or "*" in _exempt(environ):
+    """The proxy that this machine needs to reach the internet."""
+    names = [name for name in _PROXY_VARIABLES if environ.get(name, "").strip()]
+    if not names or "*" in _no_proxy_entries(environ):
         return None
+    name = names[0]
+    text = environ[name].strip()
+    if text.lower() == "none":
+        return None
+    if "://" not in text:
+        text = f"http://{text}"
     with suppress(ValueError):
-        url = urlsplit(text if "://" in text else f"http://{text}")
+        url = urlsplit(text)
         if url.scheme in ("http", "https") and url.hostname and url.port != 0:
             return url
     raise click.ClickException(
@@ -49,40 +72,57 @@ def upstream(environ: Mapping[str, str]) -> SplitResult | None:
 
 
 def proxy_variables(config: Config, port: int, environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables that send a client through the proxy on `port`."""
+    _warn_of_base_urls(config, port, environ)
+    entries = [entry for entry in _no_proxy_entries(environ) if not _covers_a_vendor(entry, config)]
+    variables = {
+        **_both_cases("HTTPS_PROXY", f"http://127.0.0.1:{port}"),
+        **_no_proxy_variables(entries),
+        "NODE_USE_ENV_PROXY": "1",  # Node's own fetch ignores HTTPS_PROXY without it.
+        UPSTREAM: "none",
+    }
+    outer_proxy = upstream(environ)
+    if outer_proxy:
+        variables[UPSTREAM] = outer_proxy.geturl()
+    return variables
+
+
+def no_proxy(environ: Mapping[str, str]) -> dict[str, str]:
+    """The inherited NO_PROXY, with loopback added."""
+    return _no_proxy_variables(_no_proxy_entries(environ))
+
+
+def _warn_of_base_urls(config: Config, port: int, environ: Mapping[str, str]) -> None:
     for name in "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL":
         with suppress(ValueError):
             url = urlsplit(environ.get(name, ""))
             if url.hostname and url.port != port and not config.decrypts(url.hostname, url.port or 443):
                 advice = "unset it, or add its host to `intercept`"
                 click.echo(f"crosswire: {name} leads clients past Crosswire; {advice}.", err=True)
-    outer = upstream(environ)
-    return {
-        **_both_cases("HTTPS_PROXY", f"http://127.0.0.1:{port}"),
-        **no_proxy(environ, lambda entry: not _covers_a_vendor(entry, config)),
-        "NODE_USE_ENV_PROXY": "1",  # Node's own fetch ignores HTTPS_PROXY without it.
-        UPSTREAM: outer.geturl() if outer else "none",
-    }
 
 
-def no_proxy(environ: Mapping[str, str], keep: Callable[[str], bool] = bool) -> dict[str, str]:
-    entries = *filter(keep, _exempt(environ)), "localhost", "127.0.0.1", "::1"
-    return _both_cases("NO_PROXY", ",".join(dict.fromkeys(entries)))
+def _no_proxy_entries(environ: Mapping[str, str]) -> list[str]:
+    both = environ.get("NO_PROXY", "") + "," + environ.get("no_proxy", "")
+    return both.replace(",", " ").split()
+
+
+def _no_proxy_variables(entries: list[str]) -> dict[str, str]:
+    unique = dict.fromkeys([*entries, "localhost", "127.0.0.1", "::1"])
+    return _both_cases("NO_PROXY", ",".join(unique))
 
 
 def _both_cases(name: str, value: str) -> dict[str, str]:
-    """Programs differ in which they prefer. Windows has only one."""
-    return dict.fromkeys([name] if sys.platform == "win32" else [name, name.lower()], value)
-
-
-def _exempt(environ: Mapping[str, str]) -> list[str]:
-    return f"{environ.get('NO_PROXY', '')},{environ.get('no_proxy', '')}".replace(",", " ").split()
+    """Programs differ in which letter case they prefer. Windows does not tell the two apart."""
+    if sys.platform == "win32":
+        return {name: value}
+    return {name: value, name.lower(): value}
 
 
 def _covers_a_vendor(entry: str, config: Config) -> bool:
-    """By the loosest reading that a client may give it. A provider's own host is no client's vendor, so it may stay."""
+    """Whether some client could read this NO_PROXY entry as a reason to go around us, to a host that we decrypt."""
     ending = re.sub(r":\d+$", "", entry.lower()).lstrip("*.").rstrip(".")
-    providers = {urlsplit(provider.base_url).hostname for provider in config.providers.values()}
-    hosts = ["chatgpt.com", *(host for preset in PRESETS.values() for host in preset.hosts)]
-    hosts = [host for host in hosts if "*" not in host and config.decrypts(host, 443)]
-    hosts += [host for host, _ in config.intercept if host not in providers]
+    # Clients do not call a provider of the user's own by name, so an entry for its host may stay.
+    provider_hosts = {urlsplit(provider.base_url).hostname for provider in config.providers.values()}
+    intercepted = [host for host, _ in config.intercept if host not in provider_hosts]
+    hosts = [*VENDOR_HOSTS, *intercepted]
     return any(fnmatchcase(host, f"*{ending}") or fnmatchcase(ending, host) for host in hosts)

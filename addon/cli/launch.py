@@ -1,4 +1,4 @@
-"""Starts mitmproxy with the addon: in this process, or behind it for as long as it lives."""
+"""Starts mitmproxy with the addon: in this process, or in a background process that ends with this one."""
 
 import errno
 import os
@@ -23,33 +23,37 @@ _FOLDER = Path(__file__).parent
 _LOGS_KEPT = 20
 
 
-def serve(routes: Path, host: str, port: int, web_port: int | None, more_options: Sequence[str]) -> None:
+def serve(routes: Path, *, host: str, port: int, web: bool, web_port: int, more_options: Sequence[str]) -> None:
     from mitmproxy.tools.main import mitmdump, mitmweb
 
     options = ["-s", str(_FOLDER.with_name("main.py")), "--listen-host", host, "--listen-port", str(port)]
-    options += "--set", f"routes={routes}", "--set", f"ssl_verify_upstream_trusted_ca={trust.for_providers(os.environ)}"
+    options += ["--set", f"routes={routes}"]
+    options += ["--set", f"ssl_verify_upstream_trusted_ca={trust.for_providers(os.environ)}"]
     if not any(option.startswith(("-m", "--mode")) for option in more_options):
-        options += _mode(port)
-    with _reserve(host, port, "--port"):
-        if web_port is not None:
-            _reserve(LOOPBACK, web_port, "--web-port").close()
-            options += "--web-port", str(web_port)
+        options += _mode_options(port)
+    with _try_port(host, port, "--port"):
+        if web:
+            _try_port(LOOPBACK, web_port, "--web-port").close()
+            options += ["--web-port", str(web_port)]
     os.environ.update(environment.no_proxy(os.environ))  # A company's proxy cannot reach a local provider.
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    (mitmdump if web_port is None else mitmweb)([*options, *more_options])
+    if web:
+        mitmweb([*options, *more_options])
+    else:
+        mitmdump([*options, *more_options])
 
 
 @contextmanager
 def in_background(routes: Path) -> Iterator[tuple[int, Path]]:
-    """Gives the proxy's port and its log."""
-    environment.upstream(os.environ)  # Refused here, where the user sees it.
+    """Start a proxy, and yield its port and the path of its log."""
+    environment.upstream(os.environ)  # If it is unusable, say so here and not in the log.
     # -P keeps the working folder's modules out of a process that holds keys.
     command = [sys.executable, "-P", "-m", "crosswire.addon.cli", "serve", "--routes", str(routes), "--port", "0"]
     descriptor, log = tempfile.mkstemp(".log", "proxy-", _log_folder())
     with (
         open(descriptor, "wb") as output,
         subprocess.Popen(
-            [*command, "--", "-s", str(_FOLDER / "lifeline.py")],
+            [*command, "--", "-s", str(_FOLDER / "background_addon.py")],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=subprocess.PIPE,
@@ -60,9 +64,10 @@ def in_background(routes: Path) -> Iterator[tuple[int, Path]]:
     ):
         assert proxy.stdin and proxy.stderr
         try:
-            said = proxy.stderr.read()
-            if not (port := said.rpartition(b"port=")[2].strip()).isdigit():
-                output.write(said)
+            errors = proxy.stderr.read()
+            port = errors.rpartition(b"port=")[2].strip()
+            if not port.isdigit():
+                output.write(errors)
                 raise click.ClickException(f"The proxy did not start; the reason is in {log}.")
             yield int(port), Path(log)
         finally:
@@ -72,17 +77,24 @@ def in_background(routes: Path) -> Iterator[tuple[int, Path]]:
             proxy.kill()
 
 
-def _mode(port: int) -> list[str]:
+def _mode_options(port: int) -> list[str]:
     url = environment.upstream(os.environ)
     if not url or (url.port == port and is_loopback(url.hostname or "")):
         return ["--mode", "regular"]
-    login = ["--upstream-auth", f"{unquote(url.username)}:{unquote(url.password or '')}"] if url.username else []
-    return ["--mode", f"upstream:{url.scheme}://{url.netloc.rpartition('@')[2]}", *login]
+    address = url.netloc.rpartition("@")[2]
+    options = ["--mode", f"upstream:{url.scheme}://{address}"]
+    if url.username:
+        options += ["--upstream-auth", f"{unquote(url.username)}:{unquote(url.password or '')}"]
+    return options
 
 
-def _reserve(host: str, port: int, option: str) -> socket.socket:
+def _try_port(host: str, port: int, option: str) -> socket.socket:
+    """Listen on the port before mitmproxy does, to say plainly what is wrong if that fails."""
+    family = socket.AF_INET
+    if ":" in host:
+        family = socket.AF_INET6
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return socket.create_server((host, port), family=family)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             problem = f"Port {port} is in use; stop the program that has it, or choose another with {option}."
@@ -94,6 +106,7 @@ def _reserve(host: str, port: int, option: str) -> socket.socket:
 
 
 def _log_folder() -> Path:
+    """Make the folder, and delete the oldest logs to leave room for a new one."""
     folder = data_folder() / "logs"
     folder.parent.mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(exist_ok=True)

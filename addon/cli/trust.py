@@ -1,4 +1,4 @@
-"""CA bundles. Most programs take one file in place of their roots, so it must hold all that they trusted before."""
+"""CA bundles. Most programs take one file in place of their usual roots, so it must include those too."""
 
 import hashlib
 import os
@@ -24,7 +24,8 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTI
 
 
 def variables(environ: Mapping[str, str]) -> dict[str, str]:
-    return dict.fromkeys(VARIABLES, str(_bundle([own_ca().read_bytes(), *_roots(environ)])))
+    bundle = _bundle([own_ca().read_bytes(), *_roots(environ)])
+    return dict.fromkeys(VARIABLES, str(bundle))
 
 
 def own_ca() -> Path:
@@ -47,20 +48,23 @@ def _roots(environ: Mapping[str, str]) -> list[bytes]:
     roots = [ssl.DER_cert_to_PEM_cert(each).encode() for each in system]
     for name in dict.fromkeys([certifi.where(), *filter(None, map(environ.get, VARIABLES))]):
         path = Path(name).expanduser()
-        for file in sorted(path.iterdir()) if path.is_dir() else [path]:
+        files = [path]
+        if path.is_dir():
+            files = sorted(path.iterdir())
+        for file in files:
             with suppress(OSError):  # What cannot be read was not trusted before either.
                 roots.append(file.read_bytes())
     return roots
 
 
 def _bundle(texts: Iterable[bytes]) -> Path:
-    """Named by its content, so that runs with different roots do not disturb each other."""
+    """Write one file, named by its content so that runs with different roots do not disturb each other."""
     certificates = {found.replace(b"\r", b"") for text in texts for found in _CERTIFICATE.findall(text)}
     content = b"\n".join(sorted(certificates)) + b"\n"
     path = data_folder() / f"ca-bundle-{hashlib.sha256(content).hexdigest()[:12]}.pem"
     if not path.exists():
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(content)
-        draft.replace(path)
+        temporary = path.with_suffix(f".{os.getpid()}")
+        temporary.write_bytes(content)
+        temporary.replace(path)
     return path

@@ -15,20 +15,32 @@ from crosswire.protocol import jsonio
 _FIGURES = ("requests", "failed", "input", "output", "cache hits", "cost")
 
 
-def show(config: Config, days: int | None, by: Sequence[Grouping], as_json: bool) -> None:
-    rows, total = asyncio.run(_read(config, days, by))
+def show(config: Config, days: int | None, by: Sequence[Grouping], *, as_json: bool) -> None:
+    rows, totals = asyncio.run(_read(config, days, by))
     if as_json:
-        return click.echo(jsonio.dumps([asdict(row) for row in rows]))
-    if not rows:
-        return click.echo("No requests are on record" + (" for those days." if days else "."))
-    table = [[*by, *_FIGURES], *([*(_name(row, each) for each in by), *_figures(row)] for row in rows)]
-    table.append(["total", *[""] * (len(by) - 1), *_figures(total[0])])
+        click.echo(jsonio.dumps([asdict(row) for row in rows]))
+    elif rows:
+        _print_table(rows, totals[0], by)
+    elif days:
+        click.echo("No requests are on record for those days.")
+    else:
+        click.echo("No requests are on record.")
+
+
+def _print_table(rows: list[Row], total: Row, by: Sequence[Grouping]) -> None:
+    table = [[*by, *_FIGURES]]
+    for row in rows:
+        table.append([_name(row, grouping) for grouping in by] + _figures(row))
+    blanks = [""] * (len(by) - 1)
+    table.append(["total", *blanks, *_figures(total)])
+
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    alignments = "<" * len(by) + ">" * len(_FIGURES)
     for line in table:
-        click.echo("  ".join(f"{cell:{'<' if at < len(by) else '>'}{widths[at]}}" for at, cell in enumerate(line)))
-    if unpriced := total[0].unpriced_requests:
-        click.echo(f"The cost leaves out {unpriced:,} request(s) to models with no known price.")
-    return None
+        cells = [f"{cell:{align}{width}}" for cell, align, width in zip(line, alignments, widths, strict=True)]
+        click.echo("  ".join(cells))
+    if total.unpriced_requests:
+        click.echo(f"The cost leaves out {total.unpriced_requests:,} request(s) to models with no known price.")
 
 
 async def _read(config: Config, days: int | None, by: Sequence[Grouping]) -> tuple[list[Row], list[Row]]:
@@ -45,8 +57,11 @@ def _name(row: Row, grouping: Grouping) -> str:
 
 
 def _figures(row: Row) -> list[str]:
-    return [
-        *(f"{count:,}" for count in (row.requests, row.failures, row.input_tokens, row.output_tokens)),
-        "-" if row.cache_hit_rate is None else f"{row.cache_hit_rate:.0%}",
-        "-" if row.cost is None else f"${row.cost:,.4f}",
-    ]
+    counts = [f"{count:,}" for count in (row.requests, row.failures, row.input_tokens, row.output_tokens)]
+    return [*counts, _format_or_dash("{:.0%}", row.cache_hit_rate), _format_or_dash("${:,.4f}", row.cost)]
+
+
+def _format_or_dash(template: str, value: object) -> str:
+    if value is None:
+        return "-"
+    return template.format(value)

@@ -33,6 +33,12 @@ class Choice:
     upstream_model: str | None = None
     settings: Json = field(default_factory=dict, repr=False)
 
+    @property
+    def provider_name(self) -> str:
+        if isinstance(self.provider, Provider):
+            return self.provider.name
+        return self.provider
+
 
 @dataclass(frozen=True, slots=True)
 class Route:

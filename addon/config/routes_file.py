@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crosswire.addon.config import Config, ConfigError, load_config
 
-# At the root of a checkout, and of the installed package alike: pyproject.toml maps the one to the other.
+# It lies beside addon/, in a checkout and in the installed package.
 SHIPPED = Path(__file__).resolve().parents[2] / "routes.yaml"
 
 logger = logging.getLogger(__name__)
@@ -15,11 +15,13 @@ logger = logging.getLogger(__name__)
 class RoutesFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._name = str(path)
+        self._name = str(path)  # Quicker than a Path, and each request checks it.
         self._seen = self._stamp()
 
     def changed(self) -> Config | None:
-        if (stamp := self._stamp()) == self._seen:
+        """The new config, if the file has changed and is valid."""
+        stamp = self._stamp()
+        if stamp == self._seen:
             return None
         self._seen = stamp
         try:

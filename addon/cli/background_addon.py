@@ -10,7 +10,8 @@ from mitmproxy import ctx
 def running() -> None:
     port = ctx.master.addons.get("proxyserver").listen_addrs()[0][1]
     print(f"port={port}", file=sys.stderr, flush=True)
-    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())  # The parent reads to the end; the rest goes to the log.
+    # The parent reads stderr until it closes. This closes it, and sends later errors to the log.
+    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
