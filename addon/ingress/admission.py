@@ -4,11 +4,12 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from crosswire.addon.config import Config
-from crosswire.addon.ingress import access, credentials, endpoints
+from crosswire.addon.ingress import access, body, credentials, endpoints
 from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.routing import routes
 from crosswire.protocol import RESPONSES
 from crosswire.translation import Failure
+from crosswire.translation.failure import shorten
 
 type Verdict = Literal["serve", "pass"] | Answer
 
@@ -38,8 +39,8 @@ def admit(request: Incoming, config: Config) -> Verdict:
         access.check_not_a_web_page(request, config)
     if call or (request.is_own_address and request.path in OWN_PAGES):
         length = request.named.get(b"content-length", b"")
-        if length.isdigit() and int(length) > endpoints.MAX_REQUEST_BYTES:
-            raise Failure(413, endpoints.TOO_LARGE)
+        if length.isdigit() and int(length) > body.MAX_REQUEST_BYTES:
+            raise body.too_large()
         return "serve"
     return _side_request(request, config)
 
@@ -53,7 +54,7 @@ def check_search(request: Incoming, call: endpoints.Call, config: Config) -> Non
     if not may_pass(request, config):
         raise _not_passed(request, config)
     try:
-        model = endpoints.read_payload(request)["model"]
+        model = body.read_payload(request)["model"]
     except Failure:
         is_chosen = config.sends_to(request.host)
     else:
@@ -79,4 +80,4 @@ def _not_passed(request: Incoming, config: Config) -> Failure:
         hint = "It serves POST /v1/responses, /v1/chat/completions and /v1/messages."
     else:
         hint = "It is offline." if config.offline else "It has only a placeholder for a key."
-    return Failure(404, f"Crosswire does not answer or pass on {request.method} {request.path[:200]}. {hint}")
+    return Failure(404, f"Crosswire does not answer or pass on {request.method} {shorten(request.path, 200)}. {hint}")

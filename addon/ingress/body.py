@@ -1,6 +1,7 @@
 """Reads a request's body as JSON, once it is known that doing so costs a bounded amount of memory and time."""
 
 from codecs import BOM_UTF8
+from contextlib import suppress
 
 from crosswire.addon.ingress.budget import Share
 from crosswire.addon.ingress.request import Incoming
@@ -12,6 +13,7 @@ MAX_REQUEST_BYTES = 64 << 20
 MAX_JSON_VALUES = 500_000
 
 _BYTES_PER_VALUE = 64  # `{}` is two bytes on the wire, and this many once it is parsed.
+_START_BYTES = 4096
 _ALL_BUT_PUNCTUATION = bytes(byte for byte in range(256) if byte not in b'",[{')
 
 
@@ -54,6 +56,8 @@ def _make_room_to_parse(text: bytes, share: Share) -> None:
 
     values = _bound_values(text)
     if values > MAX_JSON_VALUES:
+        with suppress(jsonio.UnfinishedJson):
+            jsonio.loads(text[:_START_BYTES])  # If it is not JSON at all, or nested too deep, that is the better error.
         message = f"The request has more than {MAX_JSON_VALUES:,} JSON values, the most that Crosswire takes."
         raise Failure(413, message)
     share.take(values * _BYTES_PER_VALUE)

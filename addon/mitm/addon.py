@@ -1,8 +1,8 @@
 """The mitmproxy addon: its options, its life, and the guards that hold in every proxy mode."""
 
 import asyncio
-import gc
 import logging
+from contextlib import ExitStack
 from pathlib import Path
 
 from mitmproxy import ctx, http, tls
@@ -12,101 +12,103 @@ from mitmproxy.proxy import mode_specs, server_hooks
 from mitmproxy.proxy.layer import NextLayer
 
 from crosswire.addon import web
-from crosswire.addon.config import ConfigError, load_config
+from crosswire.addon.config import Config, ConfigError, load_config
 from crosswire.addon.config.routes_file import SHIPPED, RoutesFile
 from crosswire.addon.gateway.dispatch import Gateway
 from crosswire.addon.gateway.services import Services
-from crosswire.addon.ingress import access
-from crosswire.addon.ingress.request import Answer, Incoming
-from crosswire.addon.mitm import connection, layer, shortcuts
-from crosswire.addon.mitm.client_writer import Collector, response_for
+from crosswire.addon.mitm import client_socket, connection, dialling, hooks, layer, replay, settings
+from crosswire.addon.mitm.head import is_local
 from crosswire.addon.mitm.pool import Pool
+from crosswire.addon.mitm.stream import Traffic
 from crosswire.addon.telemetry.transcript import FLOW_KEY
 
 # The modes in which a client can present an access key.
 _HTTP_MODES = (mode_specs.RegularMode, mode_specs.UpstreamMode, mode_specs.ReverseMode)
+_CHORE_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 
 
 class Crosswire:
+    name = layer.ADDON_NAME
+
     def __init__(self) -> None:
+        self.traffic: Traffic | None = None  # None until a routes file has been read.
         self._pool = Pool()
         self._file: RoutesFile | None = None
-        self._gateway: Gateway | None = None
-        self._chores: asyncio.Task[None] | None = None
+        self._undo = ExitStack()  # Everything that is changed in mitmproxy, for `done` to put back.
         self._has_explained_ca = False
 
     def secrets(self) -> tuple[str, ...]:
-        return self._gateway.services.config.secrets if self._gateway else ()
+        config = self._config
+        if config is None:
+            return ()
+        return config.secrets
 
     def load(self, loader: Loader) -> None:
         loader.add_option("routes", str, "", "Crosswire's routes file. The default is routes.yaml beside addon/.")
-        ctx.options.connection_strategy = "lazy"  # Or the vendor is dialled before any request is seen.
+        self._undo.enter_context(settings.log_levels_restored())
+        # Otherwise the vendor is dialled before any request is seen.
+        self._undo.enter_context(settings.option_set("connection_strategy", "lazy"))
         if "flow_detail" in ctx.options and not ctx.options.has_changed("flow_detail"):
-            ctx.options.flow_detail = 0  # Crosswire logs a line of its own.
+            self._undo.enter_context(settings.option_set("flow_detail", 0))  # Crosswire logs a line of its own.
 
     def configure(self, updated: set[str]) -> None:
         if "termlog_verbosity" in updated:
-            _set_log_levels(ctx.options.termlog_verbosity)
-        path = Path(ctx.options.routes).expanduser().absolute() if ctx.options.routes else SHIPPED
-        if "routes" not in updated or (self._file and self._file.path == path):
+            settings.set_log_levels(ctx.options.termlog_verbosity)
+        if "routes" not in updated:
             return
-        self._file = RoutesFile(path)
-        try:
-            config = load_config(path)
-        except ConfigError as error:
-            logger.error("%s", error)  # At the start, this stops mitmproxy.
-            return
-        if self._gateway:
-            self._gateway.services.reconfigure(config)
-        else:
-            self._gateway = Gateway(Services(config, self._pool.send, web.keeps_flows), self._refresh_config)
-        logger.info("Crosswire routes by %s", path)
+        path = SHIPPED
+        if ctx.options.routes:
+            path = Path(ctx.options.routes).expanduser().absolute()
+        if self._file is None or self._file.path != path:
+            self._use_routes_file(path)
 
     def running(self) -> None:
-        shortcuts.install(ctx.master)
-        _tune_memory()
-        self._chores = asyncio.create_task(self._do_chores())
+        self._undo.enter_context(hooks.fast_dispatch(ctx.master))
+        chores = asyncio.create_task(self._do_chores())
+        self._undo.callback(chores.cancel)
 
     def done(self) -> asyncio.Task[None] | None:
         """mitmproxy awaits the task when it exits. When it reloads the script, it would refuse a coroutine."""
-        if self._chores:
-            self._chores.cancel()
+        self._undo.close()
         self._pool.close_idle(older_than=0)
-        return asyncio.create_task(self._gateway.services.close()) if self._gateway else None
+        if self.traffic is None:
+            return None
+        return asyncio.create_task(self.traffic.gateway.services.close())
 
     def client_connected(self, client: Client) -> None:
         if client.error:
             return
         client.error = "Crosswire has no routes."  # Until it is let in, so that a fault here fails closed.
-        if not self._gateway:
-            return
         self._refresh_config()
-        if layer.is_local(client) or (
-            self._gateway.services.config.access_keys and isinstance(client.proxy_mode, _HTTP_MODES)
-        ):
+        config = self._config
+        if config is None:
+            return
+        can_present_key = bool(config.access_keys) and isinstance(client.proxy_mode, _HTTP_MODES)
+        if is_local(client) or can_present_key:
             client.error = None
-            shortcuts.read_in_large_pieces(ctx.master.addons.get("proxyserver").connections[client.id])
         else:
             client.error = "Only this machine may connect."
             logger.warning("Refused %s: other machines need `access_keys` in the routes file.", client.peername[0])
 
     def client_disconnected(self, client: Client) -> None:
-        if self._gateway:
-            self._gateway.forget(client.id)
+        client_socket.ensure_closed(client)
+        if self.traffic:
+            self.traffic.forget(client.id)
 
     def next_layer(self, next_layer: NextLayer) -> None:
-        if self._gateway:
-            layer.adopt(next_layer, self._gateway)
+        if self.traffic:
+            layer.adopt(next_layer)
 
     def tls_clienthello(self, hello: tls.ClientHelloData) -> None:
         """In the modes that have no CONNECT, this is the first sight of the host's name."""
+        config = self._config
         address = hello.context.server.address
-        if self._gateway and address and not isinstance(hello.context.client.proxy_mode, _HTTP_MODES):
-            hello.ignore_connection = not self._gateway.services.config.decrypts(
-                hello.client_hello.sni or address[0], address[1]
-            )
+        if config is None or address is None or isinstance(hello.context.client.proxy_mode, _HTTP_MODES):
+            return
+        host = hello.client_hello.sni or address[0]
+        hello.ignore_connection = not config.decrypts(host, address[1])
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
         """Clients retry for minutes, so this is said once."""
@@ -118,54 +120,58 @@ class Crosswire:
                 Path(ctx.options.confdir).expanduser() / "mitmproxy-ca-cert.pem",
             )
 
+    async def crosswire_destination(self, destination: dialling.Destination) -> None:
+        if self._config:
+            await dialling.judge_name(destination, self._config)
+
     def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
-        if data.client is not connection.OWNER and (not self._gateway or self._gateway.services.config.offline):
+        config = self._config
+        if data.client is not connection.OWNER and (config is None or config.offline):
             data.server.error = "Crosswire is offline."
 
+    async def server_connected(self, data: server_hooks.ServerConnectionHookData) -> None:
+        if self._config and data.client is not connection.OWNER and not is_local(data.client):
+            await dialling.judge_connection(data.client, data.server, self._config)
+
     async def request(self, flow: http.HTTPFlow) -> None:
-        """The carrier takes every live request. This is for replayed ones, and fails closed for any other."""
+        """Our streams take every live request. This is for replayed ones, and fails closed for any other."""
         is_from_file = not flow.live
-        if is_from_file or (FLOW_KEY in flow.metadata and not flow.is_replay):
+        was_admitted = FLOW_KEY in flow.metadata and not flow.is_replay
+        if is_from_file or was_admitted:
             return
         flow.response = http.Response.make(500, "Crosswire could not take this request, so it went nowhere.")
-        if flow.is_replay and self._gateway:
-            request = _replayed(flow)
-            verdict = self._gateway.admit(request)
-            if isinstance(verdict, Answer):
-                flow.response = response_for(verdict)
-            elif verdict == "pass" or not await self._gateway.serve(
-                request, Collector(flow, self._gateway.services.config)
-            ):
-                flow.response = None
+        if flow.is_replay and self.traffic:
+            await replay.serve(flow, self.traffic.gateway)
+
+    @property
+    def _config(self) -> Config | None:
+        if self.traffic is None:
+            return None
+        return self.traffic.gateway.services.config
+
+    def _use_routes_file(self, path: Path) -> None:
+        self._file = RoutesFile(path)
+        try:
+            config = load_config(path)
+        except ConfigError as error:
+            logger.error("%s", error)  # At the start, this stops mitmproxy.
+            return
+        if self.traffic:
+            self.traffic.gateway.services.reconfigure(config)
+        else:
+            services = Services(config, self._pool.send, web.keeps_flows)
+            self.traffic = Traffic(Gateway(services, self._refresh_config))
+        logger.info("Crosswire routes by %s", path)
 
     def _refresh_config(self) -> None:
-        if self._file and self._gateway and (config := self._file.changed()):
-            self._gateway.services.reconfigure(config)
+        if self._file is None or self.traffic is None:
+            return
+        config = self._file.changed()
+        if config:
+            self.traffic.gateway.services.reconfigure(config)
 
     async def _do_chores(self) -> None:
         while True:
-            await asyncio.sleep(1)
+            await asyncio.sleep(_CHORE_SECONDS)
             self._refresh_config()
             self._pool.close_idle()
-
-
-def _replayed(flow: http.HTTPFlow) -> Incoming:
-    request = flow.request
-    is_own = request.port == flow.client_conn.sockname[1] and access.names_this_machine(request.host, "")
-    fields = list(request.headers.fields)
-    place = request.method, request.scheme, request.host, request.port, request.path
-    return Incoming(*place, fields, is_own, is_local=True, local_address="", body=request.raw_content or b"")
-
-
-def _set_log_levels(verbosity: str) -> None:
-    """mitmproxy builds every record, even those that nothing prints, and logs each connection twice."""
-    quiet = verbosity in ("warn", "error") and not ctx.master.addons.get("eventstore")
-    logging.getLogger("crosswire").setLevel(logging.WARNING if quiet else logging.NOTSET)
-    logging.getLogger("mitmproxy.proxy.server").setLevel(logging.NOTSET if verbosity == "debug" else logging.WARNING)
-
-
-def _tune_memory() -> None:
-    gc.freeze()  # What is loaded by now lives for good, so the collector need not walk it.
-    gc.set_threshold(10_000, 4, 5)  # Nor a long request's thousands of objects, which are freed once it is answered.
-    # glibc keeps twice the largest block that it has freed. Less than a request needs means page faults on every one.
-    bytes(4 << 20)

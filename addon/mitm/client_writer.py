@@ -1,149 +1,172 @@
-"""The way to a client. Once a reply is ours, its bytes go from the HTTP layer through TLS to the socket directly."""
+"""Gives the gateway's reply to a client, and to other addons as the response of an ordinary flow.
+
+They get the hooks that mitmproxy would fire, and can do what they can with any response: change it, kill it, filter it
+through `response.stream`, or set that to False to have it whole before the client does.
+"""
 
 import asyncio
+import logging
 import time
-from typing import cast
 
-from mitmproxy import http
-from mitmproxy.net.http import status_codes
-from mitmproxy.proxy import commands, layer
+from mitmproxy import ctx, http
+from mitmproxy.flow import Error
 from mitmproxy.proxy.layers import http as layers
-from mitmproxy.proxy.layers.tls import ClientTLSLayer
 from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
+from mitmproxy.utils import human
 
 from crosswire.addon import web
 from crosswire.addon.config import Config
 from crosswire.addon.ingress.request import Answer
-from crosswire.addon.mitm import frames, records
+from crosswire.addon.mitm import responses
+from crosswire.addon.mitm.client_socket import ClientSocket
 from crosswire.addon.telemetry.transcript import Transcript
 from crosswire.protocol import Header
 
-_MAX_BACKLOG_BYTES = 256 << 10
-STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
+RESPONSE_TOO_LARGE = "Response body exceeds mitmproxy's body_size_limit."
+
+_STREAM_HEADERS = [(b"content-type", responses.EVENT_STREAM), (b"cache-control", b"no-cache")]
+
+logger = logging.getLogger(__name__)
 
 
-def make_response(status: int, fields: list[Header], body: bytes | None) -> http.Response:
-    reason = status_codes.RESPONSES.get(status, "").encode()
-    return http.Response(b"HTTP/1.1", status, reason, http.Headers(fields), body, None, time.time(), None)
-
-
-def response_for(answer: Answer) -> http.Response:
-    fields = [(b"content-type", answer.content_type), (b"content-length", b"%d" % len(answer.body)), *answer.headers]
-    return make_response(answer.status, fields, answer.body)
+def exceeds_body_size_limit(size: int) -> bool:
+    limit = human.parse_size(ctx.options.body_size_limit)
+    return limit is not None and size > limit
 
 
 class ClientWriter:
-    """Fires the hooks that mitmproxy would, so that other addons and mitmweb see an ordinary flow."""
+    """The gateway's `Client` for one HTTP request. Once `flow.error` is set, nothing more is sent."""
 
     def __init__(
-        self, stream: layers.HttpStream, server: layer.Layer, handler: ProxyConnectionHandler, config: Config
+        self, flow: http.HTTPFlow, socket: ClientSocket, handler: ProxyConnectionHandler, config: Config
     ) -> None:
-        self._flow, self._stream_id, self._server = stream.flow, stream.stream_id, server
-        self._handler, self._config = handler, config
-        self._http2 = server if isinstance(server, layers.Http2Server) else None
-        self._tls = [each.tls for each in reversed(stream.context.layers) if isinstance(each, ClientTLSLayer)]
-        self._transport = cast(asyncio.StreamWriter, handler.transports[stream.context.client].writer).transport
+        self.has_fired_response_hook = False
+        self._flow = flow
+        self._socket = socket
+        self._handler = handler
+        self._config = config
         self._task = asyncio.current_task()
-        self._chunked = False
-        self._head = b""  # Goes out with the first data.
-        self._shown: list[bytes] | None = [] if web.keeps_flows() else None
-        self.is_complete = False
+        self._unsent_head = b""  # It goes out with the first data.
+        self._is_watched = False  # Whether any addon sees the stream's data.
+        self._kept: bytearray | None = None  # The stream so far, if the flow is to have it as its content.
 
     async def answer(self, answer: Answer, transcript: Transcript | None = None) -> None:
         flow = self._flow
-        flow.response = response_for(answer)
+        flow.response = responses.response_for(answer)
         await self._handler.handle_hook(layers.HttpResponseHeadersHook(flow))
-        await self._conclude(transcript)
-        if not flow.error:  # Or the user killed it.
-            body = b"" if flow.request.data.method == b"HEAD" else flow.response.raw_content
-            head = self._framed(layers.ResponseHeaders(self._stream_id, flow.response, end_stream=not body))
-            self._send(head + self._framed(layers.ResponseData(self._stream_id, body)) if body else head)
+        if not flow.error and exceeds_body_size_limit(len(answer.body)):
+            flow.error = Error(RESPONSE_TOO_LARGE)
+        if callable(flow.response.stream) and not flow.error:
+            self._start_body()
+            self._write_watched(answer.body)
+            await self._end_stream(transcript)
+        else:
+            await self._send_whole(transcript)
 
     async def begin(self, headers: list[Header]) -> None:
         flow = self._flow
-        self._chunked = flow.request.data.http_version == b"HTTP/1.1"
-        framing = [(b"transfer-encoding", b"chunked")] if self._chunked else []
-        flow.response = make_response(200, STREAM_HEADERS + framing + headers, None)
-        flow.response.stream = True
+        fields = _STREAM_HEADERS + headers
+        if flow.request.data.http_version == b"HTTP/1.1":
+            fields.append((b"transfer-encoding", b"chunked"))
+        flow.response = responses.make_response(200, fields, None)
+        flow.response.stream = not responses.may_be_modified(flow)
         await self._handler.handle_hook(layers.HttpResponseHeadersHook(flow))
-        self._head = self._framed(layers.ResponseHeaders(self._stream_id, flow.response))
+        if flow.error:
+            raise asyncio.CancelledError  # An addon killed the flow, so the provider's request is cancelled too.
+        self._start_body()
 
     def write(self, data: bytes) -> bool:
-        if self._shown is not None:
-            self._shown.append(data)
+        if self._is_watched:
+            self._write_watched(data)
             if self._flow.error and self._task and not self._task.cancelling():
-                self._task.cancel()  # The user aborted the flow in mitmweb.
-        if data and self._chunked:
-            data = b"%x\r\n%b\r\n" % (len(data), data)
-        elif data:
-            frame = frames.data_frame(self._http2, self._stream_id, data) if self._http2 else None
-            data = frame or self._framed(layers.ResponseData(self._stream_id, data))
-        if self._head:
-            data, self._head = self._head + data, b""
-        self._send(data)
-        return self.is_keeping_up()
+                self._task.cancel()
+        else:
+            self._send(data)
+        return self._socket.is_keeping_up()
 
     def is_keeping_up(self) -> bool:
-        backlog = self._transport.get_write_buffer_size()
-        if self._http2 and (waiting := self._http2.h2_conn.stream_buffers.get(self._stream_id)):
-            backlog += sum(len(each.data) for each in waiting)
-        return backlog < _MAX_BACKLOG_BYTES
+        return self._socket.is_keeping_up()
 
     async def end(self, transcript: Transcript) -> None:
-        await self._conclude(transcript)
+        if self._response.stream:
+            await self._end_stream(transcript)
+        else:
+            await self._send_whole(transcript)
 
     async def left(self, transcript: Transcript) -> None:
         await self._record(transcript)
 
-    async def _conclude(self, transcript: Transcript | None) -> None:
+    @property
+    def _response(self) -> http.Response:
         assert self._flow.response
-        self._flow.response.timestamp_end = time.time()
-        self.is_complete = True
-        if transcript:
-            await self._record(transcript)
-        await self._handler.handle_hook(layers.HttpResponseHook(self._flow))
+        return self._flow.response
 
-    async def _record(self, transcript: Transcript) -> None:
-        if self._shown is not None:
-            if self._shown and self._flow.response:
-                self._flow.response.data.content = b"".join(self._shown)
-            await web.annotate(self._flow, transcript, self._config)
-
-    def _framed(self, event: layers.HttpEvent) -> bytes:
-        sent = self._server.handle_event(event)
-        return b"".join([command.data for command in sent if type(command) is commands.SendData])
+    def _start_body(self) -> None:
+        response = self._response
+        if response.stream:
+            self._unsent_head = self._socket.frame_head(response, has_body=True)
+        if not response.stream or ctx.options.store_streamed_bodies or web.keeps_flows():
+            self._kept = bytearray()
+        self._is_watched = self._kept is not None or callable(response.stream)
 
     def _send(self, data: bytes) -> None:
-        if data and not self._transport.is_closing():
-            for tls in self._tls:
-                data = records.encrypt(tls, data)
-            self._transport.write(data)
+        self._socket.send(self._unsent_head + self._socket.frame_data(data))
+        self._unsent_head = b""
 
+    def _write_watched(self, data: bytes) -> None:
+        if data:  # To a callback, no data means the end.
+            data = self._through_callback(data)
+        self._deliver(data)
 
-class Collector:
-    """For a flow that is replayed from mitmweb: it has no client, so the reply only goes into the flow."""
+    def _deliver(self, data: bytes) -> None:
+        if self._flow.error:
+            return
+        if self._kept is not None:
+            self._kept += data
+        if self._response.stream:
+            self._send(data)
+        elif exceeds_body_size_limit(len(self._kept or b"")):
+            self._flow.error = Error(RESPONSE_TOO_LARGE)
 
-    def __init__(self, flow: http.HTTPFlow, config: Config) -> None:
-        self._flow, self._config = flow, config
-        self._headers: list[Header] = []
-        self._pieces: list[bytes] = []
+    def _through_callback(self, data: bytes) -> bytes:
+        callback = self._response.stream
+        if not callable(callback) or self._flow.error:
+            return data
+        try:
+            result = callback(data)
+            if isinstance(result, bytes):
+                return result
+            return b"".join(result)
+        except Exception:
+            logger.exception("An addon's `response.stream` callback failed.")
+            self._flow.error = Error("An addon's `response.stream` callback failed.")
+            return b""
 
-    async def answer(self, answer: Answer, transcript: Transcript | None = None) -> None:
-        self._flow.response = response_for(answer)
-        if transcript:
+    async def _end_stream(self, transcript: Transcript | None) -> None:
+        self._deliver(self._through_callback(b""))
+        await self._conclude(transcript)
+
+    async def _send_whole(self, transcript: Transcript | None) -> None:
+        await self._conclude(transcript)
+        if self._flow.error:
+            return
+        response = self._response
+        body = response.raw_content or b""
+        if self._flow.request.data.method == b"HEAD":
+            body = b""
+        self._unsent_head = self._socket.frame_head(response, has_body=bool(body))
+        self._send(body)
+
+    async def _conclude(self, transcript: Transcript | None) -> None:
+        self._response.timestamp_end = time.time()
+        await self._record(transcript)
+        if not self._flow.error:
+            self.has_fired_response_hook = True
+            await self._handler.handle_hook(layers.HttpResponseHook(self._flow))
+
+    async def _record(self, transcript: Transcript | None) -> None:
+        if self._kept is not None:
+            self._response.data.content = bytes(self._kept)
+            self._kept = None
+        if transcript and web.keeps_flows():
             await web.annotate(self._flow, transcript, self._config)
-
-    async def begin(self, headers: list[Header]) -> None:
-        self._headers = headers
-
-    def write(self, data: bytes) -> bool:
-        self._pieces.append(data)
-        return True
-
-    def is_keeping_up(self) -> bool:
-        return True
-
-    async def end(self, transcript: Transcript) -> None:
-        await self.answer(Answer(200, b"".join(self._pieces), self._headers, STREAM_HEADERS[0][1]), transcript)
-
-    async def left(self, transcript: Transcript) -> None: ...

@@ -32,7 +32,7 @@ def sabotage(module, name):
         return real(*arguments)
     setattr(module, name, call)
 
-for module, name in (admission, "admit"), (routing, "plan"), (layer, "adopt"):
+for module, name in (admission, "admit"), (routes, "plan"), (layer, "adopt"):
     sabotage(module, name)
 """
 
