@@ -30,10 +30,12 @@ def variables(environ: Mapping[str, str]) -> dict[str, str]:
 
 def own_ca() -> Path:
     """mitmproxy's usual CA, made now if there is none yet."""
-    from mitmproxy import certs, options
+    from mitmproxy import options
 
     folder = Path(options.CONF_DIR).expanduser()
     if not (folder / f"{options.CONF_BASENAME}-ca.pem").exists():
+        from mitmproxy import certs  # Slow to import, and needed on the first run only.
+
         certs.CertStore.create_store(folder, options.CONF_BASENAME, options.KEY_SIZE)
     return folder / f"{options.CONF_BASENAME}-ca-cert.pem"
 
