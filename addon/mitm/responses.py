@@ -1,5 +1,6 @@
 """Makes mitmproxy's responses, and decides which are streamed to the client and which are held for other addons."""
 
+import copy
 import time
 
 from mitmproxy import ctx, http
@@ -11,19 +12,20 @@ from crosswire.protocol import Header
 EVENT_STREAM = b"text/event-stream; charset=utf-8"
 
 _LIVE_CONTENT_TYPES = ("text/event-stream", "application/x-ndjson")
+_BLANK = http.Response(b"HTTP/1.1", 200, b"OK", http.Headers(), None, None, 0.0, None)
 
 
 def make_response(status: int, fields: list[Header], body: bytes | None) -> http.Response:
-    return http.Response(
-        http_version=b"HTTP/1.1",
-        status_code=status,
-        reason=status_codes.RESPONSES.get(status, "").encode(),
-        headers=http.Headers(fields),
-        content=body,
-        trailers=None,
-        timestamp_start=time.time(),
-        timestamp_end=None,
-    )
+    """Copies a blank one. The constructor's type checks take longer than translating a small reply."""
+    response = copy.copy(_BLANK)
+    data = copy.copy(_BLANK.data)
+    data.status_code = status
+    data.reason = status_codes.RESPONSES.get(status, "").encode()
+    data.headers = http.Headers(fields)
+    data.content = body
+    data.timestamp_start = time.time()
+    response.data = data
+    return response
 
 
 def response_for(answer: Answer) -> http.Response:
