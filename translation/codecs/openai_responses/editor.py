@@ -1,0 +1,71 @@
+"""Where a Responses request keeps what a provider's profile may change."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Literal
+
+from crosswire.translation.editable import EditableBody, objects
+from crosswire.translation.editor import MediaKind
+from crosswire.translation.editor_openai import SHARED_HINTS, OpenAIEditor, SharedKey
+
+type _Key = SharedKey | Literal[
+    "max_output_tokens", "text", "format", "schema", "verbosity", "context", "include", "client_metadata",
+    "context_management", "input", "content", "output", "encrypted_content", "id",
+]  # fmt: skip
+type _Path = tuple[_Key, ...]
+type _Object = dict[_Key, Any]
+
+_MEDIA_PARTS: dict[MediaKind, str] = {"image": "input_image", "document": "input_file"}
+_KNOWN_PARTS = (
+    *_MEDIA_PARTS.values(), "input_text", "input_audio", "output_text", "text", "refusal", "reasoning_text",
+    "encrypted_content",
+)  # fmt: skip
+
+
+class ResponsesEditor(OpenAIEditor):
+    _body: EditableBody[_Key]
+    _LIMITS: ClassVar[tuple[_Path, ...]] = (("max_output_tokens",),)
+    _EFFORT: ClassVar[_Path] = ("reasoning", "effort")
+    _OUTPUT_SCHEMA: ClassVar[_Path] = ("text", "format", "schema")
+    _SCHEMA_IN_TOOL: ClassVar[tuple[SharedKey, ...]] = ("parameters",)
+    _HINTS: ClassVar[tuple[_Path, ...]] = (
+        *SHARED_HINTS,
+        ("include",),
+        ("text", "verbosity"),
+        ("reasoning", "context"),
+        ("client_metadata",),
+        ("context_management",),
+    )
+
+    def reasoning_signatures(self) -> Iterator[str]:
+        for item in self._body.objects("input"):
+            if _is_reasoning(item):
+                yield _signature(item)
+
+    def drop_reasoning(self, is_stale: Callable[[str], bool], loss: str) -> None:
+        def unless_stale(item: _Object) -> _Object | None:
+            if _is_reasoning(item) and is_stale(_signature(item)):
+                return None
+            return item
+
+        self._body.edit_each("input", unless_stale, loss)
+
+    def has_media(self, kind: MediaKind) -> bool:
+        return _MEDIA_PARTS[kind] in self._part_types()
+
+    def has_misplaced_content(self) -> bool:
+        return any(kind not in _KNOWN_PARTS for kind in self._part_types())
+
+    def _part_types(self) -> Iterator[object]:
+        for item in self._body.objects("input"):
+            parts: list[_Object] = objects(item.get("content") or item.get("output"))
+            for part in parts:
+                yield part.get("type")
+
+
+def _is_reasoning(item: _Object) -> bool:
+    """A compaction item is encrypted too, but it is history and must stay."""
+    return item.get("type") == "reasoning"
+
+
+def _signature(item: _Object) -> str:
+    return str(item.get("encrypted_content") or item.get("id") or item.get("content") or "")

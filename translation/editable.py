@@ -1,0 +1,101 @@
+"""Copy-on-write edits of JSON, with keys that mypy checks.
+
+An editor declares the keys that it uses as one `Literal`, and types its objects as `dict[Key, Any]`. A misspelt key is
+then an error, at no cost when the program runs. The values stay `Any`: a request may be a client's own, of any shape.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from crosswire.protocol import Json
+from crosswire.translation.losses import Losses
+
+
+def objects(value: object) -> list[dict[Any, Any]]:
+    """Return the objects in what should be a list of them."""
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]
+
+
+def merged(below: Json, above: Json) -> Json:
+    """Return the two objects merged at every depth."""
+    result = dict(below)
+    for name, value in above.items():
+        if isinstance(value, dict) and isinstance(below.get(name), dict):
+            value = merged(below[name], value)
+        result[name] = value
+    return result
+
+
+class Paths[Key: str]:
+    """Reads and replaces nested values. A path is a tuple of keys."""
+
+    def get(self, holder: Any, path: tuple[Key, ...]) -> Any:
+        for name in path:
+            if not isinstance(holder, dict):
+                return None
+            holder = holder.get(name)
+        return holder
+
+    def replaced(self, holder: object, path: tuple[Key, ...], value: object) -> dict[Key, Any]:
+        """Return a copy with the value at the path. None removes it, and any object that this leaves empty."""
+        copy: dict[Key, Any] = {}
+        if isinstance(holder, dict):
+            copy.update(holder)
+        name = path[0]
+        if len(path) > 1:
+            value = self.replaced(copy.get(name), path[1:], value) or None
+        if value is None:
+            copy.pop(name, None)
+        else:
+            copy[name] = value
+        return copy
+
+
+class EditableBody[Key: str]:
+    """A request's body. An edit replaces objects and changes none, since a fallback reads the original again."""
+
+    __slots__ = ("_losses", "_paths", "json")
+
+    def __init__(self, body: dict[Key, Any], losses: Losses) -> None:
+        self.json = body
+        self._losses = losses
+        self._paths: Paths[Key] = Paths()
+
+    def get(self, *path: Key) -> Any:
+        return self._paths.get(self.json, path)
+
+    def objects(self, *path: Key) -> list[dict[Key, Any]]:
+        return objects(self.get(*path))
+
+    def set(self, *path: Key, to: object, loss: str | None = None) -> None:
+        """The loss is listed only if the value changes."""
+        if self.get(*path) == to:
+            return
+        self.json = self._paths.replaced(self.json, path, to)
+        if loss:
+            self._losses.add(".".join(path), loss)
+
+    def remove(self, *path: Key, loss: str | None = None) -> None:
+        self.set(*path, to=None, loss=loss)
+
+    def discard(self, name: Key) -> None:
+        """Remove a top-level field even if it is null, since a server that does not know it rejects that too."""
+        if name in self.json:
+            self.json = self._paths.replaced(self.json, (name,), None)
+
+    def edit_each(
+        self, name: Key, edit: Callable[[dict[Key, Any]], dict[Key, Any] | None], loss: str | None = None
+    ) -> None:
+        """Edit the objects of a list. `edit` returns the same object, another, or None to remove it."""
+        items = self.json.get(name)
+        if not isinstance(items, list):
+            return
+        edited = []
+        for item in items:
+            if isinstance(item, dict):
+                item = edit(item)
+            if item is not None:
+                edited.append(item)
+        self.set(name, to=edited, loss=loss)

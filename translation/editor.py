@@ -1,0 +1,267 @@
+"""Edits a request that is already in a provider's protocol.
+
+A provider's profile decides what its model takes. The editor knows where the protocol keeps each thing, so that the
+profile's rules need not. An edit that only some protocols can need does nothing here, and their editors override it.
+"""
+
+# The empty methods are defaults, not forgotten abstract methods.
+# ruff: noqa: B027
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, ClassVar, Literal
+
+from crosswire.protocol import Json
+from crosswire.translation.editable import EditableBody, Paths, merged, objects
+from crosswire.translation.losses import Losses
+
+type Path = tuple[str, ...]
+type LimitName = Literal["max_tokens", "max_completion_tokens"]
+type ReasoningSwitch = Literal["effort", "thinking", "enable_thinking", "chat_template", "reasoning"]
+type ThinkingMode = Literal["off", "budget", "adaptive", "other"]
+type JsonOutput = Literal["object", "schema"]
+type MediaKind = Literal["image", "document"]
+type SchemaEdit = Callable[[Any], Any]
+
+_PATHS: Paths[str] = Paths()
+
+
+class RequestEditor(ABC):
+    """`body` is the request as edited so far. The one that was given is never changed."""
+
+    # Where the protocol keeps things. Each editor types these with its own keys.
+    _LIMITS: ClassVar[tuple[Path, ...]]
+    _EFFORT: ClassVar[Path]
+    _SAMPLING: ClassVar[tuple[Path, ...]]
+    _OUTPUT_SCHEMA: ClassVar[Path]
+    _TOOLS: ClassVar[Path]
+    # Fields that tune or label a request. Without one, the question is still the same.
+    _HINTS: ClassVar[tuple[Path, ...]]
+    # Objects that hold only reasoning controls, unless the output schema is among them.
+    _REASONING_OBJECTS: ClassVar[tuple[Path, ...]]
+
+    def __init__(self, body: Json, losses: Losses) -> None:
+        self._body: EditableBody[Any] = EditableBody(body, losses)
+
+    @property
+    def body(self) -> Json:
+        return self._body.json
+
+    @abstractmethod
+    def set_model(self, model: str) -> None: ...
+
+    # Fields that a user or a preset names.
+
+    def add_defaults(self, fields: Json) -> None:
+        self._body.json = merged(fields, self.body)
+
+    def override(self, fields: Json) -> None:
+        self._body.json = merged(self.body, fields)
+
+    def drop_field(self, dotted_path: str, loss: str) -> None:
+        self._body.remove(*dotted_path.split("."), loss=loss)
+
+    def drop_vendor_fields(self, loss: str) -> None:
+        """Drop what only the protocol's own vendor takes."""
+
+    def hints(self) -> Json:
+        """Return the fields that the request could do without, by dotted path."""
+        return self._present((*self._SAMPLING, *self._HINTS))
+
+    def sampling_controls(self) -> Json:
+        return self._present(self._SAMPLING)
+
+    def reasoning_objects(self) -> Json:
+        found = self._present(self._REASONING_OBJECTS)
+        if self._body.get(*self._OUTPUT_SCHEMA[:-1]) is not None:
+            found.pop(self._OUTPUT_SCHEMA[0], None)
+        return found
+
+    def _present(self, paths: tuple[Path, ...]) -> Json:
+        values = {".".join(path): self._body.get(*path) for path in paths}
+        return {name: value for name, value in values.items() if value is not None}
+
+    # The output limit.
+
+    @property
+    def output_limit(self) -> int | None:
+        limits = [self._body.get(*path) for path in self._LIMITS]
+        return max((limit for limit in limits if isinstance(limit, int)), default=None)
+
+    def lower_output_limit(self, maximum: int, loss: str) -> None:
+        for path in self._LIMITS:
+            limit = self._body.get(*path)
+            if isinstance(limit, int) and limit > maximum:
+                self._body.set(*path, to=maximum, loss=loss)
+
+    def rename_output_limit(self, name: LimitName | None) -> None:
+        """Where the limit has several names, use this one. None means the one that most servers know."""
+
+    def other_limit_names(self) -> dict[str, LimitName]:
+        """For each name that the request gives its limit, return the name to try if that is rejected."""
+        return {}
+
+    def needs_output_limit(self, name: LimitName | None, dropped_paths: Collection[str]) -> bool:
+        """Return whether the request has no limit, in a protocol whose third-party servers then stop early."""
+        return False
+
+    def add_output_limit(self, limit: int, name: LimitName | None) -> None:
+        self._body.set(*self._LIMITS[0], to=limit)
+
+    # Sampling and caching.
+
+    def drop_sampling(self, loss: str, *, keep: Json) -> None:
+        """Drop the sampling controls, except those that `keep`, a partial body, also has."""
+        for path in self._SAMPLING:
+            if _PATHS.get(keep, path) is None:
+                self._body.remove(*path, loss=loss)
+
+    def drop_clashing_sampling(self) -> None:
+        """Drop a sampling control that the vendor's models do not take beside another."""
+
+    def ask_for_caching(self, *, unless_marked: bool) -> None:
+        """Add one cache marker for the whole request, where the request's writer adds none."""
+
+    # Reasoning. Every protocol has an effort. `switch` names a third party's own way to turn reasoning on and off.
+
+    @property
+    def effort(self) -> object:
+        return self._body.get(*self._EFFORT)
+
+    @property
+    def sent_effort(self) -> object:
+        """The effort of a finished request, wherever `move_effort` has put it."""
+        return self.effort
+
+    def set_effort(self, effort: str | None, loss: str | None = None) -> None:
+        self._body.set(*self._EFFORT, to=effort, loss=loss)
+
+    def asks_for_reasoning(self, switch: ReasoningSwitch) -> bool | None:
+        """Return None if the request leaves it to the model."""
+        if self.effort is None:
+            return None
+        return self.effort != "none"
+
+    def turn_reasoning_off(self, switch: ReasoningSwitch, loss: str, *, on_by_default: bool) -> None:
+        self.set_effort("none", loss)
+
+    def set_reasoning_switch(self, switch: ReasoningSwitch, *, on: bool, defaults: Json) -> None:
+        """Say by the switch what the effort says. `defaults` tell a preset's own fields from the client's."""
+
+    def move_effort(self, switch: ReasoningSwitch) -> None:
+        """Move the effort, once it is settled, to where the third party reads it."""
+
+    # Thinking, in the protocols that have modes and budgets beside the effort.
+
+    @property
+    def thinking_mode(self) -> ThinkingMode | None:
+        return None
+
+    @property
+    def thinking_budget(self) -> int | None:
+        return None
+
+    def set_thinking_budget(self, tokens: int, loss: str) -> None:
+        """Change the budget of a request that has one."""
+
+    def think_adaptively(self, loss: str) -> None:
+        """Let the model decide how long to think, in place of a budget."""
+
+    def think_between_tools(self, loss: str) -> None:
+        """Ask for thinking only between tool calls."""
+
+    def drop_thinking(self, loss: str) -> None:
+        """Say nothing about thinking."""
+
+    def is_in_unthinking_tool_loop(self) -> bool:
+        """Return whether the history ends in a tool loop that the protocol allows no thinking to join."""
+        return False
+
+    # Tools.
+
+    @property
+    def tools(self) -> object:
+        """The tools' declarations, as they are sent."""
+        return self._body.get(*self._TOOLS)
+
+    @property
+    @abstractmethod
+    def forces_tool_call(self) -> bool: ...
+
+    @abstractmethod
+    def free_tool_choice(self, loss: str) -> None:
+        """Leave it to the model whether to call a tool."""
+
+    @abstractmethod
+    def require_any_tool(self) -> None: ...
+
+    def keep_only_chosen_tool(self, loss: str) -> bool:
+        """If the tool choice names a tool, drop the others. Return whether it does."""
+        name = self._chosen_tool_name()
+        if not name:
+            return False
+        chosen = [tool for tool in objects(self.tools) if self._tool_name(tool) == name]
+        if chosen:
+            self._body.set(*self._TOOLS, to=chosen, loss=loss)
+        return bool(chosen)
+
+    @abstractmethod
+    def _chosen_tool_name(self) -> object: ...
+
+    @abstractmethod
+    def _tool_name(self, tool: dict[Any, Any]) -> object: ...
+
+    # Schemas and JSON output.
+
+    @abstractmethod
+    def edit_tool_schemas(self, edit: SchemaEdit, loss: str) -> None: ...
+
+    def edit_strict_tool_schemas(self, edit: Callable[[Json], Json | None], loss: str) -> None:
+        """Edit the schemas that the vendor compiles. Where `edit` returns None, the tool is no longer strict."""
+
+    def edit_output_schema(self, edit: SchemaEdit, loss: str) -> None:
+        schema = self._body.get(*self._OUTPUT_SCHEMA)
+        if schema:
+            self._body.set(*self._OUTPUT_SCHEMA, to=edit(schema), loss=loss)
+
+    def ask_for_json_by(self, form: JsonOutput) -> None:
+        """Reword a demand for JSON, for a server that takes only one of its two forms."""
+
+    # The history. Each edit looks only backwards, so that the provider's prompt cache still matches on the next turn.
+
+    @abstractmethod
+    def reasoning_signatures(self) -> Iterator[str]:
+        """Yield what identifies each piece of earlier reasoning: its signature, if it has one."""
+
+    @abstractmethod
+    def drop_reasoning(self, is_stale: Callable[[str], bool], loss: str) -> None:
+        """Drop the earlier reasoning whose signature is stale."""
+
+    @abstractmethod
+    def has_media(self, kind: MediaKind) -> bool:
+        """Return whether the history has such a part, in this protocol's own shape."""
+
+    @abstractmethod
+    def has_misplaced_content(self) -> bool:
+        """Return whether the history has a part that the protocol does not know, or does not allow in that turn."""
+
+    def add_reasoning_to_tool_calls(self) -> None:
+        """Give empty reasoning to each turn with tool calls that lacks it, where the request's writer does not."""
+
+    def sign_tool_calls(self, stand_in: str) -> None:
+        """Give a signature to the tool calls that need one and have none."""
+
+    def rename_developer_role(self) -> None:
+        """Make developer messages system messages."""
+
+    def send_files_as_images(self) -> None:
+        """Put each file in the kind of part that holds an image."""
+
+    def merge_repeated_user_turns(self) -> None:
+        """Make one turn of each run of user turns."""
+
+    def answer_tool_results(self) -> None:
+        """Put an assistant's turn between a tool result and a user turn that follows it."""
+
+    def mark_prefill(self) -> None:
+        """Say that a last turn which is the assistant's is to be continued."""

@@ -1,0 +1,95 @@
+"""What the editors of OpenAI's two protocols have in common."""
+
+from abc import ABC
+from typing import Any, ClassVar, Literal
+
+from crosswire.protocol import Json
+from crosswire.translation.editable import EditableBody, Paths, objects
+from crosswire.translation.editor import RequestEditor, SchemaEdit
+from crosswire.translation.rules import caching
+
+type SharedKey = Literal[
+    "model", "cache_control", "tools", "tool_choice", "type", "function", "name", "parameters",
+    "temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "reasoning", "effort", "summary",
+    "thinking", "stream_options", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "store", "user",
+    "metadata", "safety_identifier", "service_tier", "seed", "enable_thinking", "chat_template_kwargs",
+]  # fmt: skip
+type _Path = tuple[SharedKey, ...]
+type _Object = dict[SharedKey, Any]
+
+SHARED_HINTS: tuple[_Path, ...] = (
+    ("stream_options",),
+    ("prompt_cache_key",),
+    ("prompt_cache_retention",),
+    ("prompt_cache_options",),
+    ("store",),
+    ("user",),
+    ("metadata",),
+    ("safety_identifier",),
+    ("service_tier",),
+    ("seed",),
+    ("reasoning", "summary"),
+    ("enable_thinking",),
+    ("chat_template_kwargs",),
+)
+_PATHS: Paths[SharedKey] = Paths()
+
+
+class OpenAIEditor(RequestEditor, ABC):
+    _TOOLS: ClassVar[_Path] = ("tools",)
+    _SAMPLING: ClassVar[tuple[_Path, ...]] = (
+        ("temperature",),
+        ("top_p",),
+        ("top_k",),
+        ("presence_penalty",),
+        ("frequency_penalty",),
+    )
+    _REASONING_OBJECTS: ClassVar[tuple[_Path, ...]] = (("thinking",), ("reasoning",))
+    _SCHEMA_IN_TOOL: ClassVar[_Path]
+
+    @property
+    def _shared(self) -> EditableBody[SharedKey]:
+        """The body, typed with the keys that both protocols have."""
+        return self._body
+
+    def set_model(self, model: str) -> None:
+        self._shared.set("model", to=model)
+
+    def hints(self) -> Json:
+        hints = super().hints()
+        if self._shared.get("store") is not False:
+            hints.pop("store", None)  # The client counts on finding this reply again.
+        return hints
+
+    def ask_for_caching(self, *, unless_marked: bool) -> None:
+        if unless_marked and caching.has_markers(self.body):
+            return
+        self._shared.set("cache_control", to={"type": "ephemeral"})
+
+    @property
+    def forces_tool_call(self) -> bool:
+        kind = self._shared.get("tool_choice", "type") or self._shared.get("tool_choice")
+        return kind in ("required", "any", "function", "custom")
+
+    def free_tool_choice(self, loss: str) -> None:
+        self._shared.set("tool_choice", to="auto", loss=loss)
+
+    def require_any_tool(self) -> None:
+        self._shared.set("tool_choice", to="required")
+
+    def _chosen_tool_name(self) -> object:
+        return self._tool_name(self._shared.get("tool_choice"))
+
+    def _tool_name(self, tool: _Object) -> object:
+        return _PATHS.get(tool, ("function", "name")) or _PATHS.get(tool, ("name",))
+
+    def edit_tool_schemas(self, edit: SchemaEdit, loss: str) -> None:
+        def edit_tool(tool: _Object) -> _Object:
+            if isinstance(tool.get("tools"), list):  # A namespace.
+                return _PATHS.replaced(tool, ("tools",), [edit_tool(inner) for inner in objects(tool["tools"])])
+            schema = _PATHS.get(tool, self._SCHEMA_IN_TOOL)
+            if not schema:
+                return tool
+            return _PATHS.replaced(tool, self._SCHEMA_IN_TOOL, edit(schema))
+
+        self._shared.edit_each("tools", edit_tool, loss)
