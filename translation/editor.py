@@ -195,6 +195,14 @@ class RequestEditor(ABC):
     @abstractmethod
     def require_any_tool(self) -> None: ...
 
+    @property
+    @abstractmethod
+    def forbids_tool_calls(self) -> bool: ...
+
+    @abstractmethod
+    def drop_tools(self, loss: str) -> None:
+        """Drop the tools, and the controls that are valid only beside them."""
+
     def keep_only_chosen_tool(self, loss: str) -> bool:
         """If the tool choice names a tool, drop the others. Return whether it does."""
         name = self._chosen_tool_name()
@@ -223,6 +231,9 @@ class RequestEditor(ABC):
         schema = self._body.get(*self._OUTPUT_SCHEMA)
         if schema:
             self._body.set(*self._OUTPUT_SCHEMA, to=edit(schema), loss=loss)
+
+    @abstractmethod
+    def drop_json_output(self, loss: str) -> None: ...
 
     def ask_for_json_by(self, form: JsonOutput) -> None:
         """Reword a demand for JSON, for a server that takes only one of its two forms."""

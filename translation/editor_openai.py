@@ -9,7 +9,7 @@ from crosswire.translation.editor import RequestEditor, SchemaEdit
 from crosswire.translation.rules import caching
 
 type SharedKey = Literal[
-    "model", "cache_control", "tools", "tool_choice", "type", "function", "name", "parameters",
+    "model", "cache_control", "tools", "tool_choice", "parallel_tool_calls", "type", "function", "name", "parameters",
     "temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "reasoning", "effort", "summary",
     "thinking", "stream_options", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "store", "user",
     "metadata", "safety_identifier", "service_tier", "seed", "enable_thinking", "chat_template_kwargs",
@@ -76,6 +76,15 @@ class OpenAIEditor(RequestEditor, ABC):
 
     def require_any_tool(self) -> None:
         self._shared.set("tool_choice", to="required")
+
+    @property
+    def forbids_tool_calls(self) -> bool:
+        return bool(self._shared.get("tool_choice") == "none")
+
+    def drop_tools(self, loss: str) -> None:
+        self._shared.remove("tools", loss=loss)
+        self._shared.remove("tool_choice")
+        self._shared.remove("parallel_tool_calls")
 
     def _chosen_tool_name(self) -> object:
         return self._tool_name(self._shared.get("tool_choice"))

@@ -9,7 +9,7 @@ from crosswire.translation.editor import MediaKind, ReasoningSwitch, RequestEdit
 
 type _Key = Literal[
     "model", "max_tokens", "temperature", "top_p", "top_k", "metadata", "service_tier", "diagnostics", "safeguards",
-    "context_management", "edits", "output_config", "effort", "format", "schema",
+    "context_management", "edits", "output_config", "effort", "format", "schema", "output_format",
     "thinking", "type", "budget_tokens", "display", "block_binding",
     "tools", "name", "input_schema", "strict", "tool_choice", "disable_parallel_tool_use",
     "messages", "role", "content", "signature", "data",
@@ -129,6 +129,14 @@ class MessagesEditor(RequestEditor):
             choice["disable_parallel_tool_use"] = one_call_only
         self._body.set("tool_choice", to=choice, loss=loss)
 
+    @property
+    def forbids_tool_calls(self) -> bool:
+        return bool(self._body.get("tool_choice", "type") == "none")
+
+    def drop_tools(self, loss: str) -> None:
+        self._body.remove("tools", loss=loss)
+        self._body.remove("tool_choice")
+
     def _chosen_tool_name(self) -> object:
         return self._body.get("tool_choice", "name")
 
@@ -153,6 +161,10 @@ class MessagesEditor(RequestEditor):
             return _PATHS.replaced(tool, ("input_schema",), schema)
 
         self._body.edit_each("tools", edit_tool, loss)
+
+    def drop_json_output(self, loss: str) -> None:
+        self._body.remove("output_config", "format", loss=loss)
+        self._body.remove("output_format", loss=loss)  # Its name while it was in beta.
 
     def reasoning_signatures(self) -> Iterator[str]:
         for message in self._body.objects("messages"):

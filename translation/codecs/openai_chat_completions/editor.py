@@ -98,6 +98,10 @@ class ChatEditor(OpenAIEditor):
             self._body.discard("reasoning_effort")
             self._body.set("reasoning", "effort", to=effort)
 
+    def drop_json_output(self, loss: str) -> None:
+        if self._body.get("response_format", "type") in ("json_object", "json_schema"):
+            self._body.remove("response_format", loss=loss)
+
     def ask_for_json_by(self, form: JsonOutput) -> None:
         asked = self._body.get("response_format", "type")
         if form == "schema" and asked == "json_object":

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Literal
 
 from crosswire.translation.editable import EditableBody, objects
-from crosswire.translation.editor import MediaKind
+from crosswire.translation.editor import JsonOutput, MediaKind
 from crosswire.translation.editor_openai import SHARED_HINTS, OpenAIEditor, SharedKey
 
 type _Key = SharedKey | Literal[
@@ -35,6 +35,15 @@ class ResponsesEditor(OpenAIEditor):
         ("client_metadata",),
         ("context_management",),
     )
+
+    def drop_json_output(self, loss: str) -> None:
+        if self._body.get("text", "format", "type") in ("json_object", "json_schema"):
+            self._body.remove("text", "format", loss=loss)
+
+    def ask_for_json_by(self, form: JsonOutput) -> None:
+        if form == "schema" and self._body.get("text", "format", "type") == "json_object":
+            by_schema: _Object = {"type": "json_schema", "name": "response", "schema": {"type": "object"}}
+            self._body.set("text", "format", to=by_schema)
 
     def reasoning_signatures(self) -> Iterator[str]:
         for item in self._body.objects("input"):
