@@ -1,117 +1,109 @@
 """Fits a request, already in the provider's protocol, to what one model takes, and serialises it."""
 
-from crosswire.addon.provider import messages, reasoning, schemas, window
+from crosswire.addon.provider import history, reasoning, schemas, window
 from crosswire.addon.provider.destination import Destination
-from crosswire.addon.provider.draft import Draft, dig, objects, with_value
-from crosswire.addon.provider.profile import Profile, merged
-from crosswire.protocol import ANTHROPIC, CHAT, Json, jsonio
+from crosswire.addon.provider.profile import Profile
+from crosswire.protocol import Json, jsonio
+from crosswire.translation.editor import RequestEditor
 from crosswire.translation.losses import Losses
-from crosswire.translation.requests import VENDOR_ONLY
-from crosswire.translation.rules import caching
-
-LIMIT_FIELDS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
-SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty")
 
 
 def prepare(body: Json, destination: Destination, profile: Profile, losses: Losses) -> bytes:
-    draft = Draft(
-        body | {"model": destination.model}, destination.provider.protocol, destination.translated, profile, losses
-    )
+    """`profile` is the destination's, with whatever lessons apply. `body` is not changed."""
+    editor = destination.editor(body, losses)
+    editor.set_model(destination.model)
     if profile.default_body:
-        draft.body = merged(profile.default_body, draft.body)
-    if draft.protocol == ANTHROPIC and destination.provider.preset and not profile.target.full_dialect:
-        for path in (*VENDOR_ONLY[ANTHROPIC], "thinking.block_binding"):
-            draft.drop(path, "only Anthropic's own API takes this")
-    _fit_limit(draft)
-    _ask_for_caching(draft)
-    messages.fit(draft)
-    schemas.fit(draft)
-    reasoning.fit_controls(draft)
+        editor.add_defaults(profile.default_body)
+    if destination.provider.preset and not profile.target.full_dialect:
+        editor.drop_vendor_fields("only the protocol's own vendor takes it")
+    _fit_output_limit(editor, profile, translated=destination.translated)
+    _ask_for_caching(editor, profile, translated=destination.translated)
+    history.fit(editor, profile, translated=destination.translated)
+    _fit_json_output(editor, profile)
+    schemas.fit(editor, profile, translated=destination.translated)
+    reasoning.fit_controls(editor, profile)
+
     # The user's own fields beat the rules above. The rules below are about fields that clash, whoever set them.
     if profile.extra_body:
-        draft.body = merged(draft.body, profile.extra_body)
-    _fit_tool_choice(draft)
-    reasoning.fit_budget(draft)
-    _fit_sampling(draft)
+        editor.override(profile.extra_body)
+    _fit_tool_choice(editor, profile)
+    reasoning.fit_budget(editor, profile)
+    _fit_sampling(editor, profile)
     for path in profile.drop_fields:
-        draft.drop(path, "the provider does not take this field")
-    sent, body = jsonio.dumps(draft.body), draft.body
-    _fit_window(draft, sent)
-    return sent if draft.body is body else jsonio.dumps(draft.body)
+        editor.drop_field(path, "the provider does not take this field")
+
+    # The window's rule needs the request's size, and seldom changes anything, so these bytes are usually final.
+    measured = editor.body
+    sent = jsonio.dumps(measured)
+    _fit_to_window(editor, profile, sent, translated=destination.translated)
+    if editor.body is measured:
+        return sent
+    return jsonio.dumps(editor.body)
 
 
-def _ask_for_caching(draft: Draft) -> None:
+def _fit_output_limit(editor: RequestEditor, profile: Profile, *, translated: bool) -> None:
+    if profile.limit_field or translated:
+        editor.rename_output_limit(profile.limit_field)
+    maximum = profile.max_output_tokens
+    if maximum:
+        editor.lower_output_limit(maximum, f"lowered to the model's maximum, {maximum}")
+
+
+def _ask_for_caching(editor: RequestEditor, profile: Profile, *, translated: bool) -> None:
     """A client's own markers are left to do it: one more could pass Anthropic's limit, or clash with their lifetime."""
-    is_needed = draft.profile.caches_on_request and draft.profile.target.prompt_caching and draft.protocol != ANTHROPIC
-    if is_needed and (draft.translated or not caching.has_markers(draft.body)):
-        draft.set("cache_control", {"type": "ephemeral"})
+    if profile.caches_on_request and profile.target.prompt_caching:
+        editor.ask_for_caching(unless_marked=not translated)
 
 
-def _fit_window(draft: Draft, sent: bytes) -> None:
-    profile = draft.profile
-    limits = {name: limit for name in LIMIT_FIELDS if isinstance(limit := draft.body.get(name), int)}
-    for name, limit in limits.items():
-        if (room := window.lowered(limit, sent, profile)) < limit:
-            draft.set(name, room, "lowered to what is left of the context window")
-            reasoning.fit_budget(draft)
-    # With no limit OpenAI writes all that it can, but others stop at a low default.
-    if draft.translated and draft.protocol == CHAT and not (limits or profile.target.full_dialect):
-        name = profile.limit_field or "max_tokens"
-        if profile.max_output_tokens and name not in profile.drop_fields:
-            draft.set(name, window.offered(profile.max_output_tokens, sent, profile))
+def _fit_json_output(editor: RequestEditor, profile: Profile) -> None:
+    if profile.json_output == "schema_only":
+        editor.ask_for_json_by("schema")
+    elif profile.json_output == "object_only":
+        editor.ask_for_json_by("object")
+    elif profile.json_output == "never":
+        editor.drop_json_output("this endpoint ignores a demand for JSON; the server's default protocol honours it")
 
 
-def _fit_limit(draft: Draft) -> None:
-    wanted = draft.profile.limit_field or ("max_tokens" if draft.translated else None)
-    if draft.protocol == CHAT and wanted:
-        other = "max_tokens" if wanted == "max_completion_tokens" else "max_completion_tokens"
-        if (limit := draft.body.pop(other, None)) is not None and draft.body.get(wanted) is None:
-            draft.body[wanted] = limit
-    if most := draft.profile.max_output_tokens:
-        for name in LIMIT_FIELDS:
-            if isinstance(limit := draft.body.get(name), int) and limit > most:
-                draft.set(name, most, f"lowered to the model's maximum, {most}")
-
-
-def _fit_tool_choice(draft: Draft) -> None:
-    profile, choice = draft.profile, draft.body.get("tool_choice")
-    kind = choice.get("type") if isinstance(choice, dict) else choice
-    if kind not in ("required", "any", "tool", "function", "custom"):
+def _fit_tool_choice(editor: RequestEditor, profile: Profile) -> None:
+    if not profile.forbidden_tools and editor.forbids_tool_calls:
+        editor.drop_tools("the server ignores tool_choice, so it is offered no tools")
+    if not editor.forces_tool_call:
         return
-    if profile.forced_tools == "without_reasoning" and reasoning.clashes_with_forced_tools(draft):
-        reasoning.switch_off(draft, "the model cannot reason when a tool call is forced")
+    if profile.forced_tools == "without_reasoning" and reasoning.clashes_with_forced_tools(editor, profile):
+        reasoning.turn_off(editor, profile, "the model cannot reason when a tool call is forced")
+    others_dropped = "the provider cannot be told which tool to call, so it is offered only that one"
     if profile.forced_tools == "never":
-        _keep_only_named_tool(draft)
-        one_call = draft.get("tool_choice.disable_parallel_tool_use")
-        free = (
-            with_value({"type": "auto"}, "disable_parallel_tool_use", one_call)
-            if draft.protocol == ANTHROPIC
-            else "auto"
-        )
-        draft.set("tool_choice", free, "the model cannot be forced to call a tool")
-    elif not profile.named_tool_choice and draft.protocol != ANTHROPIC and _keep_only_named_tool(draft):
-        draft.set("tool_choice", "required")
+        editor.keep_only_chosen_tool(others_dropped)
+        editor.free_tool_choice("the model cannot be forced to call a tool")
+    elif not profile.named_tool_choice:
+        names_a_tool = editor.keep_only_chosen_tool(others_dropped)
+        if names_a_tool:
+            editor.require_any_tool()
 
 
-def _keep_only_named_tool(draft: Draft) -> bool:
-    def name(holder: object) -> object:
-        return dig(holder, "function.name") or dig(holder, "name")
-
-    wanted = name(draft.body["tool_choice"])
-    kept = [tool for tool in objects(draft.body.get("tools")) if wanted and name(tool) == wanted]
-    if kept:
-        draft.set("tools", kept, "the provider cannot be told which tool to call, so it is offered only that one")
-    return bool(kept)
-
-
-def _fit_sampling(draft: Draft) -> None:
-    when = draft.profile.sampling
-    if when == "always":
+def _fit_sampling(editor: RequestEditor, profile: Profile) -> None:
+    if profile.sampling == "always":
         return
-    if when == "never" or reasoning.is_on(draft):
-        loss = "the model takes no sampling controls" + ("" if when == "never" else " while it reasons")
-        for name in SAMPLING_FIELDS:
-            if name not in draft.profile.extra_body:
-                draft.drop(name, loss)
-    elif draft.protocol == ANTHROPIC and draft.body.get("temperature") is not None:
-        draft.drop("top_p", "the model takes temperature or top_p, not both")
+    if profile.sampling == "never":
+        editor.drop_sampling("the model takes no sampling controls", keep=profile.extra_body)
+    elif reasoning.is_on(editor, profile):
+        editor.drop_sampling("the model takes no sampling controls while it reasons", keep=profile.extra_body)
+    else:
+        editor.drop_clashing_sampling()
+
+
+def _fit_to_window(editor: RequestEditor, profile: Profile, sent: bytes, *, translated: bool) -> None:
+    limit = editor.output_limit
+    if limit is not None:
+        room = window.lowered(limit, sent, profile)
+        if room < limit:
+            editor.lower_output_limit(room, "lowered to what is left of the context window")
+            reasoning.fit_budget(editor, profile)
+        return
+    # With no limit a protocol's own vendor writes all that it can, but others stop at a low default.
+    if not translated or profile.target.full_dialect or not profile.max_output_tokens:
+        return
+    if editor.needs_output_limit(profile.limit_field, profile.drop_fields):
+        offer = window.offered(profile.max_output_tokens, sent, profile)
+        if offer is not None:
+            editor.add_output_limit(offer, profile.limit_field)

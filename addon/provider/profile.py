@@ -3,37 +3,42 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Literal
+from typing import Any, Literal
 
 from crosswire.addon.provider.presets import PRESETS as PRESETS
 from crosswire.addon.provider.presets import Preset as Preset
 from crosswire.addon.provider.presets import authority, settings_for
 from crosswire.protocol import Json, Protocol
 from crosswire.translation.context import Target
+from crosswire.translation.editable import merged
+from crosswire.translation.editor import LimitName, ReasoningSwitch
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _TARGET_FIELDS = frozenset(each.name for each in fields(Target))
+# These add to what is below them. Any other setting replaces it.
+_MERGED_SETTINGS = ("headers", "extra_body", "default_body")
+_APPENDED_SETTINGS = ("drop_fields", "rejected_efforts")
 
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """The defaults change no request. `config_schema.py` describes each field that a user may set."""
+    """The defaults change no request. docs/configuration.md describes each field that a user may set."""
 
-    target: Target
+    target: Target  # The part that translation needs to know.
     context_window: int | None = None
     max_output_tokens: int | None = None
     counts_tokens: bool | None = None
     auth: str = "bearer"  # Names a way to log in: see auth/.
-    limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    limit_field: LimitName | None = None
     efforts: tuple[str, ...] | None = None
-    reasoning_switch: Literal["effort", "thinking", "enable_thinking", "chat_template", "reasoning"] = "effort"
+    reasoning_switch: ReasoningSwitch = "effort"
     thinking: Literal["any", "never", "budget", "budget_or_adaptive", "adaptive", "between_tools", "always"] = "any"
     thinks_by_default: bool = False
     reasoning_with_tools: bool = True
     sampling: Literal["always", "without_reasoning", "never"] = "always"
     forced_tools: Literal["always", "without_reasoning", "never"] = "always"
     named_tool_choice: bool = True
-    json_output: Literal["any", "schema_only", "object_only"] = "any"
+    json_output: Literal["any", "schema_only", "object_only", "never"] = "any"
     developer_role: bool = True
     user_after_tool: bool = True
     repeated_user: bool = True
@@ -42,49 +47,60 @@ class Profile:
     headers: Mapping[str, str] = field(default_factory=dict)
     extra_body: Json = field(default_factory=dict)
     drop_fields: tuple[str, ...] = ()
-    # Only presets set these five.
+
+    # Only presets set these.
     default_body: Json = field(default_factory=dict)  # Unlike `extra_body`, it yields to the request.
     stand_in_signature: str | None = None  # For tool calls that another model made.
-    marks_prefill: bool = False  # A last assistant message needs `prefix: true`.
-    files_as_images: bool = False  # A file goes in an `image_url` part.
-    caches_on_request: bool = False  # Nothing is cached without a `cache_control`.
-    # Only refusals teach these three.
-    stale_reasoning: frozenset[int] = frozenset()  # Values of `hash`, so no text is kept.
-    refused_efforts: tuple[str, ...] = ()
+    marks_prefill: bool = False  # A last turn that is the assistant's must be marked, to be continued.
+    files_as_images: bool = False  # A file goes in the kind of part that holds an image.
+    caches_on_request: bool = False  # Nothing is cached without a cache marker.
+    forbidden_tools: bool = True  # Obeys a tool choice that forbids calls.
+
+    # Only lessons set these.
+    stale_reasoning: frozenset[int] = frozenset()  # The signatures' hashes, so that no text is kept.
+    rejected_efforts: tuple[str, ...] = ()
     window_margin: int = 2048  # Tokens by which the input may exceed its estimate.
-    explicit: frozenset[str] = field(default=frozenset(), compare=False)  # The settings that the user gave.
+
+    explicit: frozenset[str] = field(default=frozenset(), compare=False)  # The names of the user's own settings.
 
     def overlaid(self, settings: Json) -> "Profile":
         """Return the profile with the user's own settings, which no lesson may change."""
         return replace(self.adjusted(settings), explicit=self.explicit.union(settings))
 
     def adjusted(self, settings: Json) -> "Profile":
-        """Headers, bodies and dropped fields add up; any other setting replaces the one below it."""
-        own: Json = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
-        target = {name: own.pop(name) for name in _TARGET_FIELDS & own.keys()}
-        if dialect := own.pop("dialect", None):
-            target["full_dialect"] = dialect == "full"
-            if dialect == "full" and self.target.web_search is None:
-                target.setdefault("web_search", True)
-        if limit := own.get("max_output_tokens"):
-            target["default_max_tokens"] = limit
-        for name in own.keys() & {"headers", "extra_body", "default_body"}:
-            own[name] = merged(getattr(self, name), own[name])
-        own["drop_fields"] = tuple(dict.fromkeys((*self.drop_fields, *own.get("drop_fields", ()))))
-        own["refused_efforts"] = tuple(dict.fromkeys((*self.refused_efforts, *own.get("refused_efforts", ()))))
-        own["stale_reasoning"] = self.stale_reasoning.union(own.get("stale_reasoning", ()))
-        return replace(self, target=replace(self.target, **target), **own)
+        """Return the profile with these settings, which may also name the fields of its `target`."""
+        changes: Json = {}
+        for name, value in settings.items():
+            if name not in _TARGET_FIELDS and name != "dialect":
+                changes[name] = self._combined(name, value)
+        return replace(self, target=_adjusted_target(self.target, settings), **changes)
+
+    def _combined(self, name: str, value: Any) -> object:
+        if name in _MERGED_SETTINGS:
+            return merged(getattr(self, name), value)
+        if name in _APPENDED_SETTINGS:
+            return tuple(dict.fromkeys((*getattr(self, name), *value)))
+        if name == "stale_reasoning":
+            return self.stale_reasoning.union(value)
+        if isinstance(value, list):
+            return tuple(value)
+        return value
 
 
-def merged(below: Json, above: Json) -> Json:
-    return below | {
-        name: merged(below[name], value) if isinstance(value, dict) and isinstance(below.get(name), dict) else value
-        for name, value in above.items()
-    }
+def _adjusted_target(target: Target, settings: Json) -> Target:
+    changes = {name: value for name, value in settings.items() if name in _TARGET_FIELDS}
+    dialect = settings.get("dialect")
+    if dialect:
+        changes["full_dialect"] = dialect == "full"
+    if dialect == "full" and target.web_search is None:
+        changes.setdefault("web_search", True)
+    if settings.get("max_output_tokens"):
+        changes["default_max_tokens"] = settings["max_output_tokens"]
+    return replace(target, **changes)
 
 
 def issuer(base_url: str) -> str:
-    """Clients keep this tag in their histories, so it must never change."""
+    """Return the tag on a provider's reasoning. Clients keep it in their histories, so it must never change."""
     return hashlib.sha256(authority(base_url).encode()).hexdigest()[:8]
 
 
