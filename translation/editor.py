@@ -161,6 +161,10 @@ class RequestEditor(ABC):
     def thinking_budget(self) -> int | None:
         return None
 
+    def sets_thinking(self, fields: Json) -> bool:
+        """Return whether a partial body says anything about thinking."""
+        return False
+
     def set_thinking_budget(self, tokens: int, loss: str) -> None:
         """Change the budget of a request that has one."""
 

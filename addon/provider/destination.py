@@ -1,10 +1,23 @@
 """A provider as the user set it up, and one of its models as the place that a request goes to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from crosswire.addon.provider.profile import Preset, Profile
-from crosswire.protocol import RESPONSES, Json, Protocol
+from crosswire.addon.provider.presets import Preset
+from crosswire.addon.provider.profile import Profile
+from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json, Protocol
+from crosswire.translation.codecs.anthropic_messages.editor import MessagesEditor
+from crosswire.translation.codecs.openai_chat_completions.editor import ChatEditor
+from crosswire.translation.codecs.openai_responses.editor import ResponsesEditor
+from crosswire.translation.editor import RequestEditor
+from crosswire.translation.losses import Losses
+
+_EDITORS: dict[Protocol, Callable[[Json, Losses], RequestEditor]] = {
+    ANTHROPIC: MessagesEditor,
+    CHAT: ChatEditor,
+    RESPONSES: ResponsesEditor,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +49,9 @@ class Destination:
     profile: Profile
     kind: Literal["configured", "original", "demo"]
     translated: bool  # The client speaks another protocol.
+
+    def editor(self, body: Json, losses: Losses) -> RequestEditor:
+        return _EDITORS[self.provider.protocol](body, losses)
 
     @property
     def state_holder(self) -> str | None:

@@ -35,7 +35,7 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
     # The window's rule needs the request's size, and seldom changes anything, so these bytes are usually final.
     measured = editor.body
     sent = jsonio.dumps(measured)
-    _fit_to_window(editor, profile, sent, translated=destination.translated)
+    _fit_to_window(editor, profile, window.InputSize(measured, sent), translated=destination.translated)
     if editor.body is measured:
         return sent
     return jsonio.dumps(editor.body)
@@ -92,10 +92,10 @@ def _fit_sampling(editor: RequestEditor, profile: Profile) -> None:
         editor.drop_clashing_sampling()
 
 
-def _fit_to_window(editor: RequestEditor, profile: Profile, sent: bytes, *, translated: bool) -> None:
+def _fit_to_window(editor: RequestEditor, profile: Profile, size: window.InputSize, *, translated: bool) -> None:
     limit = editor.output_limit
     if limit is not None:
-        room = window.lowered(limit, sent, profile)
+        room = window.lowered(limit, size, profile)
         if room < limit:
             editor.lower_output_limit(room, "lowered to what is left of the context window")
             reasoning.fit_budget(editor, profile)
@@ -104,6 +104,6 @@ def _fit_to_window(editor: RequestEditor, profile: Profile, sent: bytes, *, tran
     if not translated or profile.target.full_dialect or not profile.max_output_tokens:
         return
     if editor.needs_output_limit(profile.limit_field, profile.drop_fields):
-        offer = window.offered(profile.max_output_tokens, sent, profile)
+        offer = window.offered(profile.max_output_tokens, size, profile)
         if offer is not None:
             editor.add_output_limit(offer, profile.limit_field)

@@ -92,7 +92,7 @@ def fit_budget(editor: RequestEditor, profile: Profile) -> None:
         return
     budget = editor.thinking_budget
     limit = editor.output_limit
-    if budget is None or limit is None or budget < limit or not _may_change_budget(profile):
+    if budget is None or limit is None or budget < limit or not _may_change_budget(editor, profile):
         return
     if limit > _MIN_BUDGET:
         editor.set_thinking_budget(max(_MIN_BUDGET, limit * 3 // 4), "lowered to fit the output limit")
@@ -100,8 +100,8 @@ def fit_budget(editor: RequestEditor, profile: Profile) -> None:
         turn_off(editor, profile, "the output limit leaves no room to think")
 
 
-def _may_change_budget(profile: Profile) -> bool:
+def _may_change_budget(editor: RequestEditor, profile: Profile) -> bool:
     """An unknown model gets the client's own budget and limit, unless the profile may have changed one of them."""
     if profile.thinking != "any":
         return True
-    return bool(profile.max_output_tokens or profile.context_window or profile.extra_body)
+    return bool(profile.max_output_tokens or profile.context_window or editor.sets_thinking(profile.extra_body))

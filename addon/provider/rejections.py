@@ -97,16 +97,17 @@ class Rejection:
         limit = self._request.output_limit
         if not input_size or not limit:
             return
+        estimated = window.InputSize(self._request.body, self._sent)
         settings: Json = {}
         lifetime = Lifetime.HOUR
         if "context_window" not in profile.explicit:
             settings["context_window"] = min(size, profile.context_window or size)
         # Twice what the estimate missed: the conversation will grow, and vLLM stops counting at one token too many.
-        margin = 2 * (input_size - window.estimate(self._sent))
+        margin = 2 * (input_size - estimated.tokens)
         if margin > profile.window_margin:
             settings["window_margin"] = margin
             lifetime = Lifetime.MINUTES  # It says as much about this conversation as about the model.
-        lowered = window.lowered(limit, self._sent, profile.adjusted(settings))
+        lowered = window.lowered(limit, estimated, profile.adjusted(settings))
         if lowered < limit and input_size + lowered <= size:
             yield Lesson(settings, f"the context window had no room for an output limit of {limit}", lifetime)
 

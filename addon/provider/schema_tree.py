@@ -1,6 +1,6 @@
 """Ways through a JSON Schema. Each takes time in proportion to the schema's size."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -35,7 +35,7 @@ def edited(schema: Any, edit: Callable[[Json], Json]) -> Any:
     return copy
 
 
-def moved_to_description(node: Json, keywords: list[str]) -> Json:
+def moved_to_description(node: Json, keywords: Sequence[str]) -> Json:
     """Return the node without these constraints. The model can still read them, though nothing enforces them."""
     if not keywords:
         return node

@@ -53,7 +53,9 @@ WORDINGS = (
         {"images": False},
         "takes no images",
     ),
-    Wording(r"(unknown variant|invalid content part type:|invalid value:) .?file\b", {"documents": False}, "takes no files"),
+    Wording(
+        r"(unknown variant|invalid content part type:|invalid value:) .?file\b", {"documents": False}, "takes no files"
+    ),
     Wording(r"invalid value: 'custom'", {"custom_tools": False}, "takes no custom tools"),
     Wording(r"tool 'tool_search' is not supported", {"tool_search": False}, "cannot search tools"),
     Wording(r"thinking.type.enabled.{0,4}is not supported", {"thinking": "adaptive"}, "takes no thinking budget"),
@@ -65,7 +67,9 @@ WORDINGS = (
         "always reasons",
     ),
     Wording(r"adaptive thinking is not supported|tag 'adaptive'", {"thinking": "budget"}, "thinks only on a budget"),
-    Wording(r"expected .thinking. or .redacted_thinking", {"thinking": "budget_or_adaptive"}, "cannot think in mid-loop"),
+    Wording(
+        r"expected .thinking. or .redacted_thinking", {"thinking": "budget_or_adaptive"}, "cannot think in mid-loop"
+    ),
     Wording(r"does not support thinking", {"thinking": "never", "efforts": []}, "does not reason"),
     Wording(
         r"thinking mode does not support this tool_choice|thinking may not be enabled when tool_choice"
@@ -79,7 +83,9 @@ WORDINGS = (
         "cannot reason with tools on this protocol",
     ),
     Wording(r".tool. and .any. are not supported", {"forced_tools": "never"}, "cannot be forced to call a tool"),
-    Wording(r"tool call id was.{0,200}length of 9", {"call_ids": "nine_alphanumerics"}, "takes only nine-character call ids"),
+    Wording(
+        r"tool call id was.{0,200}length of 9", {"call_ids": "nine_alphanumerics"}, "takes only nine-character call ids"
+    ),
     Wording(r"must be 'json_schema' or 'text'", {"json_output": "schema_only"}, "writes JSON only to a schema"),
     Wording(r"invalid tool_choice type: 'object'", {"named_tool_choice": False}, "cannot be told which tool to call"),
     Wording(r"support 'developer'|unknown variant .developer", {"developer_role": False}, "has no developer role"),

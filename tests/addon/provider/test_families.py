@@ -78,7 +78,7 @@ def test_an_older_openai_model_gets_no_custom_tool_in_any_other_place(route):
     ],
 )
 def test_a_request_with_no_limit_gets_the_models_maximum_where_that_fits(route, settings, words, limit):
-    request, _ = through(route(f"preset: ollama{settings}", client=RESPONSES), RESPONSES, {"input": "ab " * words})
+    request, _ = through(route(f"preset: ollama{settings}", client=RESPONSES), RESPONSES, {"input": "AB " * words})
     assert request.get("max_tokens") == limit
 
 
@@ -86,7 +86,7 @@ def test_a_configured_window_lowers_the_limit_and_a_big_image_does_not_fill_it(r
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 900_000}}
     body = {"max_tokens": 128_000, "messages": [{"role": "user", "content": [image]}]}
     request, losses = sent(route("preset: ollama, context_window: 131072"), body)
-    assert (request["max_tokens"], losses) == (pytest.approx(126_310, abs=50), ["max_tokens"])
+    assert (request["max_tokens"], losses) == (pytest.approx(126_410, abs=50), ["max_tokens"])
 
 
 def test_an_older_claude_gets_a_late_system_message_as_user_text_and_keeps_its_effort(route):
@@ -105,3 +105,43 @@ def test_a_strict_chat_template_gets_one_system_message(route):
 def test_a_relayed_developer_message_becomes_a_system_one_where_there_is_no_such_role(route):
     request, _ = through(route("preset: deepseek"), CHAT, {"messages": [LATE | {"role": "developer"}, USER]})
     assert request["messages"] == [LATE, USER]
+
+
+@pytest.mark.parametrize(
+    ("entry", "model", "reads_tags"),
+    [
+        ("base_url: 'http://a.example'", "m", True),
+        ("preset: openai", "gpt-5", False),
+        ("preset: azure, base_url: 'https://r.openai.azure.com'", "gpt-5", False),
+        ("preset: azure, base_url: 'https://r.openai.azure.com'", "DeepSeek-R1", True),
+        ("preset: openrouter", "openai/gpt-5", False),
+        ("preset: openrouter", "qwen/qwen3-32b", True),
+        *((f"preset: {name}", "m", False) for name in ("gemini", "xai", "deepseek", "mistral")),
+        *((f"preset: {name}", "m", True) for name in ("groq", "minimax", "ollama", "vllm", "llamacpp")),
+    ],
+)
+def test_think_tags_are_read_only_where_a_model_may_write_them(route, entry, model, reads_tags):
+    assert route(f"{entry}, protocol: {CHAT}", model).profile.target.reads_think_tags == reads_tags
+
+
+@pytest.mark.parametrize(("protocol", "choice"), [(CHAT, "none"), (RESPONSES, "none"), (ANTHROPIC, {"type": "none"})])
+def test_a_server_that_ignores_a_ban_on_tool_calls_is_offered_no_tools(route, protocol, choice):
+    body = {"tools": [{"name": "f"}], "tool_choice": choice}
+    assert sent(route(f"preset: ollama, protocol: {protocol}"), body) == ({"model": "m"}, ["tools"])
+
+
+def test_llama_cpp_is_told_which_tool_to_call_by_being_offered_no_other(route):
+    body = {"tools": [{"name": "f"}, {"name": "g"}], "tool_choice": {"type": "tool", "name": "g"}}
+    request, _ = sent(route(f"preset: llamacpp, protocol: {ANTHROPIC}"), body)
+    assert (request["tools"], request["tool_choice"]) == ([{"name": "g"}], {"type": "any"})
+
+
+@pytest.mark.parametrize(("protocol", "holder"), [(RESPONSES, "text"), (ANTHROPIC, "output_config")])
+def test_a_demand_for_json_that_the_endpoint_ignores_is_a_listed_loss(route, protocol, holder):
+    body = {holder: {"format": {"type": "json_schema", "schema": {}}}}
+    assert sent(route(f"preset: llamacpp, protocol: {protocol}"), body) == ({"model": "m"}, [f"{holder}.format"])
+
+
+def test_ollama_is_asked_for_any_object_by_a_schema_on_responses(route):
+    request, _ = sent(route(f"preset: ollama, protocol: {RESPONSES}"), {"text": {"format": {"type": "json_object"}}})
+    assert request["text"]["format"] == {"type": "json_schema", "name": "response", "schema": {"type": "object"}}

@@ -2,9 +2,8 @@ import copy
 
 import pytest
 
-from crosswire.addon.provider.draft import dig
 from crosswire.addon.provider.prepare import prepare
-from crosswire.addon.provider.profile import PRESETS
+from crosswire.addon.provider.presets import PRESETS
 from crosswire.addon.provider.transport import endpoint, request_headers
 from crosswire.protocol import ANTHROPIC, CHAT, PROTOCOLS, RESPONSES, jsonio
 from crosswire.translation import Exchange, new_context
@@ -82,6 +81,12 @@ EXPECTED = {
     "llamacpp": ("m", "127.0.0.1:8080/v1/chat/completions", {"max_tokens": 128000, "max_completion_tokens": None}),
     "lmstudio": ("m", "127.0.0.1:1234/v1/chat/completions", {"max_tokens": 128000}),
 }
+
+
+def dig(value, path):
+    for name in path.split("."):
+        value = (value or {}).get(name)
+    return value
 
 
 def provider(preset):
@@ -231,3 +236,14 @@ def test_lm_studio_is_asked_for_any_object_by_a_schema(route):
     request, _ = sent(route("preset: lmstudio"), {"response_format": {"type": "json_object"}})
     any_object = {"name": "response", "schema": {"type": "object"}}
     assert request["response_format"] == {"type": "json_schema", "json_schema": any_object}
+
+
+def test_the_address_follows_a_preset_that_a_reload_adds(route):
+    provider = f"protocol: {RESPONSES}, base_url: 'https://llm.example'"
+    paths = [endpoint(route(each).provider, "generate").path for each in (provider, f"{provider}, preset: azure")]
+    assert paths == ["/v1/responses", "/openai/v1/responses"]
+
+
+def test_providers_differ_if_only_their_settings_do(route):
+    assert route("preset: openai").provider == route("preset: openai").provider
+    assert route("preset: openai").provider != route("preset: openai, images: false").provider

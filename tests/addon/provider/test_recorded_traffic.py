@@ -1,22 +1,24 @@
-"""The presets and mends, against what real providers accepted and refused."""
+"""The presets and lessons, against what real providers accepted and refused."""
 
 import gzip
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import pytest
 
-from crosswire.addon.provider.draft import with_value
-from crosswire.addon.provider.mend import Mends
+from crosswire.addon.provider.lessons import Lessons
 from crosswire.addon.provider.prepare import prepare
+from crosswire.addon.provider.profile import build_profile
 from crosswire.addon.provider.transport import endpoint
 from crosswire.protocol import PROTOCOLS, jsonio
+from crosswire.translation.editable import Paths
 from crosswire.translation.failure import read_error_body
 from crosswire.translation.losses import Losses
 
 CORPUS = Path(__file__).parents[4] / "shared" / "corpus"
 pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="../shared/corpus is absent")
-MENDABLE = ("does not support effort level", "does not support 'developer'", "without its required following item")
+RETRIED = ("does not support effort level", "does not support 'developer'", "without its required following item")
 
 
 @cache
@@ -41,7 +43,7 @@ def test_no_preset_loses_anything_that_its_vendor_accepted(route):
         asked, losses = each["request"] | {"model": destination.model}, Losses()
         sent = jsonio.loads(prepare(asked, destination, destination.profile, losses))
         if "reasoning_effort" in asked:  # An effort also turns a vendor's own switch on.
-            sent, asked = (with_value(body, "thinking.type", None) for body in (sent, asked))
+            sent, asked = (Paths().replaced(body, ("thinking", "type"), None) for body in (sent, asked))
         if destination.profile.caches_on_request and "cache_control" not in asked:
             sent.pop("cache_control", None)
         assert (sent, list(losses)) == (asked, []), each["id"]
@@ -61,16 +63,15 @@ def test_no_preset_loses_anything_that_its_vendor_accepted(route):
     }
 
 
-def test_only_the_refusals_with_a_safe_cause_are_mended(route):
-    mended = 0
+def test_only_the_rejections_with_a_safe_cause_are_retried(route):
+    retried = 0
     for destination, each in at_their_hosts(route, lambda status: status >= 400):
-        failure, mends = read_error_body(each["body"].encode(), each["status"]), Mends()
-        reason = mends.learn(destination, failure, jsonio.dumps(each["request"]))
-        assert bool(reason) == any(words in failure.message for words in MENDABLE), each["id"]
-        if reason:
-            mended += 1
-            assert (
-                jsonio.loads(prepare(each["request"], destination, mends.profile(destination), Losses()))
-                != each["request"]
-            )
-    assert mended == len(MENDABLE)
+        # As at a host with no preset, which would have forestalled the rejection.
+        destination = replace(destination, profile=build_profile(None, destination.provider.protocol, "", "m"))
+        failure, trial = read_error_body(each["body"].encode(), each["status"]), Lessons().trial(destination)
+        learned = trial.learn(failure, jsonio.dumps(each["request"]))
+        assert learned == any(words in failure.message for words in RETRIED), each["id"]
+        if learned:
+            retried += 1
+            assert jsonio.loads(prepare(each["request"], destination, trial.profile, Losses())) != each["request"]
+    assert retried == len(RETRIED)

@@ -77,6 +77,9 @@ class MessagesEditor(RequestEditor):
             return budget
         return None
 
+    def sets_thinking(self, fields: Json) -> bool:
+        return _PATHS.get(fields, ("thinking",)) is not None
+
     def set_thinking_budget(self, tokens: int, loss: str) -> None:
         self._body.set("thinking", "budget_tokens", to=tokens, loss=loss)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from crosswire.addon.provider.mend import Mends
+from crosswire.addon.provider.lessons import Lessons
 from crosswire.addon.provider.prepare import prepare
 from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, jsonio
 from crosswire.translation.failure import read_error
@@ -13,19 +13,21 @@ WINDOW = (
 
 
 @pytest.fixture
-def refuse(route):
-    """Has a request refused. Gives the reason learned, and a function that prepares requests from then on."""
+def reject(route):
+    """Has a request rejected, and its retry succeed. Gives the reasons, and a function that prepares later requests."""
 
-    def refuse(protocol, body, message):
-        destination, mends = route(f"protocol: {protocol}, base_url: 'http://a.example'"), Mends()
+    def reject(protocol, body, message):
+        destination, lessons = route(f"protocol: {protocol}, base_url: 'http://a.example'"), Lessons()
 
         def send(request):
-            return prepare(request, destination, mends.profile(destination), Losses())
+            return prepare(request, destination, lessons.profile(destination), Losses())
 
-        reason = mends.learn(destination, read_error({"error": {"message": message}}, 400), send(body))
-        return reason, lambda request: {k: v for k, v in jsonio.loads(send(request)).items() if k != "model"}
+        trial = lessons.trial(destination)
+        trial.learn(read_error({"error": {"message": message}}, 400), send(body))
+        trial.succeeded()
+        return trial.reasons, lambda request: {k: v for k, v in jsonio.loads(send(request)).items() if k != "model"}
 
-    return refuse
+    return reject
 
 
 @pytest.mark.parametrize(
@@ -39,58 +41,56 @@ def refuse(route):
         WINDOW.format(64700, 32700),
     ],
 )
-def test_any_other_cause_is_left_to_the_client(refuse, message):
-    assert (
-        refuse(CHAT, {"temperature": -1, "max_tokens": 32000, "response_format": {}, "user": "u"}, message)[0] is None
-    )
+def test_any_other_cause_is_left_to_the_client(reject, message):
+    assert reject(CHAT, {"temperature": -1, "max_tokens": 32000, "response_format": {}, "user": "u"}, message)[0] == []
 
 
 def of_size(tokens, **fields):
     """A request whose input is estimated at this many tokens."""
     body = {"max_tokens": 32000, "messages": [""], **fields}
-    return body | {"messages": [" " * (3 * tokens - len(jsonio.dumps(body | {"model": "m"})))]}
+    return body | {"messages": ["." * (3 * tokens - len(jsonio.dumps(body | {"model": "m"})))]}
 
 
-def test_the_window_is_remembered_for_later_turns(refuse):
-    _, send = refuse(CHAT, of_size(10_000), WINDOW.format(40000, 8000))
+def test_the_window_is_remembered_for_later_turns(reject):
+    _, send = reject(CHAT, of_size(10_000), WINDOW.format(40000, 8000))
     limits = [send(of_size(tokens))["max_tokens"] for tokens in (10_000, 12_000, 40_000)]
     assert limits == [32768 - 2048 - 10_000, 32768 - 2048 - 12_000, 4096]
     assert send(of_size(10_000, max_tokens=100))["max_tokens"] == 100
 
 
-def test_an_estimate_that_proves_low_is_given_a_wider_margin(refuse):
-    _, send = refuse(CHAT, of_size(10_000), WINDOW.format(46000, 14000))
+def test_an_estimate_that_proves_low_is_given_a_wider_margin(reject):
+    _, send = reject(CHAT, of_size(10_000), WINDOW.format(46000, 14000))
     assert send(of_size(10_000))["max_tokens"] == 32768 - 10_000 - 2 * 4000
 
 
 @pytest.mark.parametrize(
-    ("refused", "sent"),
+    ("rejected", "sent"),
     [("none", [None, "low", "xhigh"]), ("low", ["none", None, "xhigh"]), ("xhigh", ["none", "low", "high"])],
 )
-def test_a_refused_effort_takes_no_other_with_it(refuse, refused, sent):
-    _, send = refuse(CHAT, {"reasoning_effort": refused}, f"reasoning_effort '{refused}' is not supported")
+def test_a_rejected_effort_takes_no_other_with_it(reject, rejected, sent):
+    _, send = reject(CHAT, {"reasoning_effort": rejected}, f"reasoning_effort '{rejected}' is not supported")
     assert [send({"reasoning_effort": each}).get("reasoning_effort") for each in ("none", "low", "xhigh")] == sent
 
 
-def test_only_the_refused_signatures_are_left_out(refuse):
+def test_only_the_rejected_signatures_are_left_out(reject):
     def turn(*signatures):
         thoughts = [{"type": "thinking", "signature": each} for each in signatures]
         return {"role": "assistant", "content": [*thoughts, {"type": "text", "text": "Hi"}]}
 
-    _, send = refuse(ANTHROPIC, {"messages": [turn("old")]}, "Invalid `signature` in `thinking` block")
+    _, send = reject(ANTHROPIC, {"messages": [turn("old")]}, "Invalid `signature` in `thinking` block")
     assert send({"messages": [turn("old"), turn("new")]}) == {"messages": [turn(), turn("new")]}
 
 
-def test_a_compaction_is_never_taken_for_stale_reasoning(refuse):
+def test_a_compaction_is_never_taken_for_stale_reasoning(reject):
     body = {
         "input": [{"type": "compaction", "encrypted_content": "a"}, {"type": "reasoning", "encrypted_content": "b"}]
     }
-    _, send = refuse(RESPONSES, body, "The encrypted content b could not be verified.")
+    _, send = reject(RESPONSES, body, "The encrypted content b could not be verified.")
     assert send(body) == {"input": body["input"][:1]}
 
 
-def test_a_mend_changes_the_next_request(refuse):
-    _, send = refuse(RESPONSES, {"temperature": 0, "top_p": 1}, "Unsupported parameter: 'temperature'")
+def test_a_lesson_changes_the_next_request(reject):
+    _, send = reject(RESPONSES, {"temperature": 0, "top_p": 1}, "Unsupported parameter: 'temperature'")
     assert send({"temperature": 0, "top_p": 1}) == {"top_p": 1}
 
 
@@ -104,8 +104,8 @@ def test_a_mend_changes_the_next_request(refuse):
         "maximum context length is 32768 tokens. However, your prompt contains at least 769 input tokens",
     ],
 )
-def test_the_limit_is_lowered_to_the_room_that_is_left(refuse, message):
-    _, send = refuse(CHAT, of_size(10_000), message)
+def test_the_limit_is_lowered_to_the_room_that_is_left(reject, message):
+    _, send = reject(CHAT, of_size(10_000), message)
     assert send(of_size(10_000))["max_tokens"] == 20720
 
 
@@ -122,6 +122,6 @@ def test_the_limit_is_lowered_to_the_room_that_is_left(refuse, message):
         "Item with id 'rs_0' not found. Items are not persisted when `store` is set to false.",
     ],
 )
-def test_stale_reasoning_is_known_by_each_vendors_words(refuse, message):
+def test_stale_reasoning_is_known_by_each_vendors_words(reject, message):
     body = {"input": [{"type": "reasoning", "encrypted_content": "b"}]}
-    assert refuse(RESPONSES, body, message)[1](body) == {"input": []}
+    assert reject(RESPONSES, body, message)[1](body) == {"input": []}

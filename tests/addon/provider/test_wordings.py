@@ -2,14 +2,16 @@
 
 import pytest
 
-from crosswire.addon.provider.mend import Mends
-from crosswire.protocol import CHAT, jsonio
+from crosswire.addon.provider.lessons import Lessons
+from crosswire.protocol import CHAT, RESPONSES, jsonio
 from crosswire.translation.failure import read_error
 
 BODY = {
     "max_tokens": 128000, "temperature": 0, "top_p": 1, "presence_penalty": 1, "store": False, "stream_options": {},
     "include": [], "context_management": {}, "reasoning": {"effort": "xhigh", "summary": "auto"},
+    "messages": [{"role": "user", "content": [{"type": "image_url"}, {"type": "file"}]}],
 }  # fmt: skip
+RESPONSES_ONLY = (["include"], ["context_management"])
 CEILINGS = [
     "max_tokens is too large: 128000. This model supports at most 8192 completion tokens",
     "max_tokens: 128000 > 8192, which is the maximum allowed",
@@ -58,7 +60,7 @@ OTHERS = {
     "deepseek-ai/DeepSeek-V4-Pro is not a multimodal model": {"images": False},
     "No endpoints found that support image input": {"images": False},
     "Invalid content type. image_url is only supported by certain models.": {"images": False},
-    'think value "xhigh" is not supported for this model': {"refused_efforts": ["xhigh"]},
+    'think value "xhigh" is not supported for this model': {"rejected_efforts": ["xhigh"]},
     "Invalid value: 'custom'. Supported values are: 'function'.": {"custom_tools": False},
     "Tool 'tool_search' is not supported with gpt-5.": {"tool_search": False},
     "Invalid content part type: file": {"documents": False},
@@ -117,6 +119,11 @@ OTHERS = {
     ],
 )
 def test_a_wording_teaches_its_setting_and_no_other(route, error, settings):
-    destination, mends = route(f"protocol: {CHAT}, base_url: 'http://a.example'"), Mends()
-    assert mends.learn(destination, read_error({"error": error}, 400), jsonio.dumps(BODY))
-    assert mends.profile(destination) == destination.profile.overlaid(settings)
+    protocol = RESPONSES if settings.get("drop_fields") in RESPONSES_ONLY else CHAT
+    destination, lessons = route(f"protocol: {protocol}, base_url: 'http://a.example'"), Lessons()
+    trial = lessons.trial(destination)
+    assert trial.learn(read_error({"error": error}, 400), jsonio.dumps(BODY))
+    trial.succeeded()
+    assert trial.profile == destination.profile.adjusted(settings)
+    is_about_this_request = "cannot both" in error
+    assert lessons.profile(destination) == (destination.profile if is_about_this_request else trial.profile)
