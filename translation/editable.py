@@ -42,7 +42,7 @@ class Paths[Key: str]:
         """Return a copy with the value at the path. None removes it, and any object that this leaves empty."""
         copy: dict[Key, Any] = {}
         if isinstance(holder, dict):
-            copy.update(holder)
+            copy = holder.copy()
         name = path[0]
         if len(path) > 1:
             value = self.replaced(copy.get(name), path[1:], value) or None
@@ -53,37 +53,43 @@ class Paths[Key: str]:
         return copy
 
 
+_PATHS: Paths[Any] = Paths()
+
+
 class EditableBody[Key: str]:
     """A request's body. An edit replaces objects and changes none, since a fallback reads the original again."""
 
-    __slots__ = ("_losses", "_paths", "json")
+    __slots__ = ("_losses", "json")
 
     def __init__(self, body: dict[Key, Any], losses: Losses) -> None:
         self.json = body
         self._losses = losses
-        self._paths: Paths[Key] = Paths()
 
     def get(self, *path: Key) -> Any:
-        return self._paths.get(self.json, path)
+        value = self.json.get(path[0])
+        if value is None or len(path) == 1:  # Most reads end here, and every request makes a dozen.
+            return value
+        return _PATHS.get(self.json, path)
 
     def objects(self, *path: Key) -> list[dict[Key, Any]]:
         return objects(self.get(*path))
 
     def set(self, *path: Key, to: object, loss: str | None = None) -> None:
         """The loss is listed only if the value changes."""
-        if self.get(*path) == to:
+        if _PATHS.get(self.json, path) == to:
             return
-        self.json = self._paths.replaced(self.json, path, to)
+        self.json = _PATHS.replaced(self.json, path, to)
         if loss:
             self._losses.add(".".join(path), loss)
 
     def remove(self, *path: Key, loss: str | None = None) -> None:
-        self.set(*path, to=None, loss=loss)
+        if path[0] in self.json:
+            self.set(*path, to=None, loss=loss)
 
     def discard(self, name: Key) -> None:
         """Remove a top-level field even if it is null, since a server that does not know it rejects that too."""
         if name in self.json:
-            self.json = self._paths.replaced(self.json, (name,), None)
+            self.json = _PATHS.replaced(self.json, (name,), None)
 
     def edit_each(
         self, name: Key, edit: Callable[[dict[Key, Any]], dict[Key, Any] | None], loss: str | None = None

@@ -85,8 +85,13 @@ class RequestEditor(ABC):
 
     @property
     def output_limit(self) -> int | None:
-        limits = [self._body.get(*path) for path in self._LIMITS]
-        return max((limit for limit in limits if isinstance(limit, int)), default=None)
+        """The highest, if the request gives it under more than one name."""
+        highest = None
+        for path in self._LIMITS:
+            limit = self._body.get(*path)
+            if isinstance(limit, int) and (highest is None or limit > highest):
+                highest = limit
+        return highest
 
     def lower_output_limit(self, maximum: int, loss: str) -> None:
         for path in self._LIMITS:
@@ -113,7 +118,7 @@ class RequestEditor(ABC):
     def drop_sampling(self, loss: str, *, keep: Json) -> None:
         """Drop the sampling controls, except those that `keep`, a partial body, also has."""
         for path in self._SAMPLING:
-            if _PATHS.get(keep, path) is None:
+            if not keep or _PATHS.get(keep, path) is None:
                 self._body.remove(*path, loss=loss)
 
     def drop_clashing_sampling(self) -> None:

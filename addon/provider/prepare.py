@@ -35,7 +35,8 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
     # The window's rule needs the request's size, and seldom changes anything, so these bytes are usually final.
     measured = editor.body
     sent = jsonio.dumps(measured)
-    _fit_to_window(editor, profile, window.InputSize(measured, sent), translated=destination.translated)
+    if profile.context_window or profile.max_output_tokens:
+        _fit_to_window(editor, profile, window.InputSize(measured, sent), translated=destination.translated)
     if editor.body is measured:
         return sent
     return jsonio.dumps(editor.body)
@@ -67,7 +68,8 @@ def _fit_json_output(editor: RequestEditor, profile: Profile) -> None:
 def _fit_tool_choice(editor: RequestEditor, profile: Profile) -> None:
     if not profile.forbidden_tools and editor.forbids_tool_calls:
         editor.drop_tools("the server ignores tool_choice, so it is offered no tools")
-    if not editor.forces_tool_call:
+    takes_any_choice = profile.forced_tools == "always" and profile.named_tool_choice
+    if takes_any_choice or not editor.forces_tool_call:
         return
     if profile.forced_tools == "without_reasoning" and reasoning.clashes_with_forced_tools(editor, profile):
         reasoning.turn_off(editor, profile, "the model cannot reason when a tool call is forced")

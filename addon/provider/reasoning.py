@@ -22,10 +22,13 @@ def fit_controls(editor: RequestEditor, profile: Profile) -> None:
 
 def _fit_thinking(editor: RequestEditor, profile: Profile) -> None:
     takes = profile.thinking
-    asked = editor.thinking_mode
+    if takes == "any" and not profile.thinks_by_default:
+        return
     if takes == "never":
         editor.drop_thinking("the model does not think")
-    elif takes == "budget" and asked == "adaptive":
+        return
+    asked = editor.thinking_mode
+    if takes == "budget" and asked == "adaptive":
         editor.drop_thinking("the model thinks only on a budget")
     elif takes in ("adaptive", "between_tools", "always") and asked == "budget":
         editor.think_adaptively("the model takes no thinking budget")

@@ -8,11 +8,11 @@ from crosswire.protocol import Json, jsonio
 from crosswire.translation.editable import objects
 
 # Where schemas nest. Nothing else is entered, so a property or an example that is named `pattern` is safe.
-_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-_DIRECT = (
+_BY_NAME = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"}
+_DIRECT = {
     "items", "prefixItems", "additionalProperties", "propertyNames", "contains",
     "anyOf", "oneOf", "allOf", "not", "if", "then", "else",
-)  # fmt: skip
+}  # fmt: skip
 
 
 def edited(schema: Any, edit: Callable[[Json], Json]) -> Any:

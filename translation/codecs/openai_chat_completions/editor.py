@@ -47,6 +47,8 @@ class ChatEditor(OpenAIEditor):
 
     def rename_output_limit(self, name: LimitName | None) -> None:
         wanted = name or _USUAL_LIMIT
+        if _OTHER_LIMIT[wanted] not in self._body.json:
+            return
         limit = self._body.get(_OTHER_LIMIT[wanted])
         self._body.discard(_OTHER_LIMIT[wanted])
         if self._body.get(wanted) is None:
