@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from crosswire.addon.provider.presets import PRESETS as PRESETS
-from crosswire.addon.provider.presets import Preset as Preset
-from crosswire.addon.provider.presets import authority, settings_for
+from crosswire.addon.provider.presets import Preset, authority, settings_for
 from crosswire.protocol import Json, Protocol
 from crosswire.translation.context import Target
 from crosswire.translation.editable import merged
