@@ -1,8 +1,11 @@
 """The format of routes.yaml. These models check the file, give its values their types, and make the JSON Schema."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import TYPE_CHECKING, Annotated, Any, TypeAliasType, get_args
 
-from pydantic import ConfigDict, Field, create_model
+from pydantic import ConfigDict, Field, GetCoreSchemaHandler, create_model
+from pydantic_core import CoreSchema
 
 from crosswire.addon.config.values import (
     AnyJson,
@@ -20,27 +23,45 @@ from crosswire.addon.config.values import (
 )
 from crosswire.addon.provider.auth import NAMES as AUTH_SCHEMES
 from crosswire.addon.provider.presets import PRESETS
-from crosswire.addon.provider.profile import EFFORTS
+from crosswire.addon.provider.profile import EFFORTS, Profile
 from crosswire.protocol import PROTOCOLS, Json, Protocol
+from crosswire.translation import Target
 
-if TYPE_CHECKING:  # A type checker cannot follow names that come from data.
-    PresetName = str
-    AuthScheme = str
-    Effort = str
+_FIELD_TYPES = {each.name: each.type for each in (*fields(Profile), *fields(Target))}
+
+
+class _WordsOfField:
+    """Marks a setting that takes the words which the `Profile` or `Target` field of the same name takes."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        words = _literals(_FIELD_TYPES[str(handler.field_name)])
+        return OneOf(tuple(words)).__get_pydantic_core_schema__(source, handler)
+
+
+def _literals(annotation: Any) -> Iterator[str]:
+    """The members of each `Literal` in a type, through aliases and unions."""
+    if isinstance(annotation, str):
+        yield annotation
+    elif isinstance(annotation, TypeAliasType):
+        yield from _literals(annotation.__value__)
+    else:
+        for argument in get_args(annotation):
+            yield from _literals(argument)
+
+
+Word = Annotated[str, _WordsOfField()]
+AuthScheme = Annotated[str, OneOf(AUTH_SCHEMES)]
+Dialect = Annotated[str, OneOf(("full", "basic"))]
+Effort = Annotated[str, OneOf((*EFFORTS, "default"))]
+PresetName = Annotated[str, OneOf(tuple(PRESETS))]
+ProtocolName = Annotated[Protocol, OneOf(PROTOCOLS)]
+
+if TYPE_CHECKING:  # A type checker cannot follow keys that come from the registry.
     DefaultProviders = Section
 else:
-    PresetName = Literal[*PRESETS]
-    AuthScheme = Literal[*AUTH_SCHEMES]
-    Effort = Literal[*EFFORTS, "default"]
     DefaultProviders = create_model(
         "DefaultProviders", __base__=Section, **dict.fromkeys(PROTOCOLS, (Text | None, None))
     )
-
-When = Literal["always", "without_reasoning", "never"]
-Thinking = Literal["any", "never", "budget", "budget_or_adaptive", "adaptive", "between_tools", "always"]
-ReasoningSwitch = Literal["effort", "thinking", "enable_thinking", "chat_template", "reasoning"]
-SchemaSubset = Literal["any", "anthropic", "gemini", "moonshot", "grammar"]
-JsonOutput = Literal["any", "schema_only", "object_only"]
 
 
 class Settings(Section):
@@ -51,8 +72,8 @@ class Settings(Section):
     drop_fields: ListOf[Text] | None = about("Request fields to leave out, such as `user` or `reasoning.summary`.")
     max_output_tokens: Size | None = about("A higher output limit is lowered to this.")
     context_window: Size | None = about("Model lists report it, and the output limit is fitted to it.")
-    dialect: OneOf[Literal["full", "basic"]] | None = about("`full` knows freeform tools, namespaces and compaction.")
-    auth: OneOf[AuthScheme] | None = about("The header that carries the key.")
+    dialect: Dialect | None = about("`full` knows freeform tools, namespaces and compaction.")
+    auth: AuthScheme | None = about("The header that carries the key.")
     counts_tokens: Switch | None = about("Has an endpoint that counts tokens.")
     images: Switch | None = about("Takes images.")
     documents: Switch | None = about("Takes PDFs.")
@@ -61,23 +82,21 @@ class Settings(Section):
     web_search: Switch | None = about("Has hosted web search.")
     prefill: Switch | None = about("Can continue a final assistant message.")
     prompt_caching: Switch | None = about("Takes cache breakpoints or `prompt_cache_key`.")
-    efforts: ListOf[OneOf[Effort]] | None = about("The nearest of these efforts is sent; `[]` for none.")
+    efforts: ListOf[Effort] | None = about("The nearest of these efforts is sent; `[]` for none.")
     thinks_by_default: Switch | None = about("Reasons when the request does not say.")
-    sampling: OneOf[When] | None = about("When it takes `temperature`, `top_p` and `top_k`.")
-    forced_tools: OneOf[When] | None = about("When a tool call can be forced.")
+    sampling: Word | None = about("When it takes `temperature`, `top_p` and `top_k`.")
+    forced_tools: Word | None = about("When a tool call can be forced.")
     named_tool_choice: Switch | None = about("`tool_choice` can name a tool.")
     late_system: Switch | None = about("Takes system messages in mid-conversation.")
     unicode_patterns: Switch | None = about("Takes `\\p{...}` in a schema's `pattern`.")
-    schema_subset: OneOf[SchemaSubset] | None = about("The JSON Schema that it takes.")
-    thinking: OneOf[Thinking] | None = about("Messages: the `thinking` it takes.")
-    limit_field: OneOf[Literal["max_tokens", "max_completion_tokens"]] | None = about("Chat: the output limit's name.")
-    reasoning_switch: OneOf[ReasoningSwitch] | None = about("Chat: what turns reasoning on and off.")
-    reasoning_echo: OneOf[Literal["received", "always", "never"]] | None = about(
-        "Chat: when earlier reasoning is sent back."
-    )
+    schema_subset: Word | None = about("The JSON Schema that it takes.")
+    thinking: Word | None = about("Messages: the `thinking` it takes.")
+    limit_field: Word | None = about("Chat: the output limit's name.")
+    reasoning_switch: Word | None = about("Chat: what turns reasoning on and off.")
+    reasoning_echo: Word | None = about("Chat: when earlier reasoning is sent back.")
     reasoning_with_tools: Switch | None = about("Chat: can reason in a request that has tools.")
-    json_output: OneOf[JsonOutput] | None = about("Chat: the `response_format` that it takes.")
-    call_ids: OneOf[Literal["any", "nine_alphanumerics"]] | None = about("Chat: the form of tool call ids.")
+    json_output: Word | None = about("The kinds of JSON output that it can be asked for.")
+    call_ids: Word | None = about("Chat: the form of tool call ids.")
     max_stop_sequences: Count | None = about("Chat: how many stop sequences it takes.")
     developer_role: Switch | None = about("Chat: knows the `developer` role.")
     user_after_tool: Switch | None = about("Chat: a user message may follow a tool result.")
@@ -98,8 +117,8 @@ class TimeoutsSection(Section):
 
 
 class ProviderSection(Settings):
-    preset: OneOf[PresetName] | None = about("Supplies the protocol, address, key variable and settings.")
-    protocol: OneOf[Protocol] | None = about("What the provider speaks.")
+    preset: PresetName | None = about("Supplies the protocol, address, key variable and settings.")
+    protocol: ProtocolName | None = about("What the provider speaks.")
     base_url: Text | None = about("The provider's address.")
     api_key: ListOf[Text] | None = about("One key or several, usually as ${VARIABLE}.")
     timeouts: TimeoutsSection | None = about("How long to wait for the provider.")
@@ -113,7 +132,7 @@ class ChoiceSection(Settings):
 class RouteSection(ChoiceSection):
     model: Text | None = about("An exact name, or a glob with * and ?.")
     model_regex: Text | None = about("A regular expression for the whole name.")
-    request_protocol: OneOf[Protocol] | None = about("Take only clients of this protocol.")
+    request_protocol: ProtocolName | None = about("Take only clients of this protocol.")
     fallback: ListOf[ChoiceSection] = about("Tried in order when the provider fails.", default=[])
 
 

@@ -218,17 +218,16 @@ def _read_json(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class _AnySpelling:
-    """Marks a `Literal` whose members may be spelt in any letter case and with any separators."""
+class OneOf:
+    """Marks text that must be one of `names`, spelt in any letter case and with any separators."""
+
+    names: tuple[str, ...]
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        literal = handler(source)
-        names = handler.resolve_ref_schema(literal)["expected"]
+        return core_schema.with_info_before_validator_function(self._find, core_schema.literal_schema([*self.names]))
 
-        def read(value: Any, info: ValidationInfo) -> str:
-            return find_name(_text(value, f"`{info.field_name}`"), names, str(info.field_name))
-
-        return core_schema.with_info_before_validator_function(read, literal)
+    def _find(self, value: Any, info: ValidationInfo) -> str:
+        return find_name(_text(value, f"`{info.field_name}`"), self.names, str(info.field_name))
 
 
 @dataclass(frozen=True)
@@ -282,7 +281,6 @@ Size = Annotated[
     _reads(_parse_size, "a positive integer below a billion, such as 128000, 128k or 1M"),
     WithJsonSchema(_SIZE_SCHEMA),
 ]
-OneOf = Annotated[T, _AnySpelling()]
 ListOf = Annotated[list[T], _OneOrMore()]
 ByName = Annotated[dict[str, T], BeforeValidator(_read_mapping)]
 AnyJson = Annotated[Any, BeforeValidator(_read_json)]

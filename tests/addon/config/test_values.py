@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import get_type_hints
 
 import jsonschema
 import pytest
@@ -11,8 +11,6 @@ import yaml
 from crosswire.addon.config import ConfigError, json_schema, load_config
 from crosswire.addon.config.models import ProviderSection, Settings, TimeoutsSection
 from crosswire.addon.provider.destination import Timeouts
-from crosswire.addon.provider.profile import Profile
-from crosswire.translation import Target
 
 
 @pytest.fixture
@@ -120,17 +118,15 @@ def test_the_json_schema_takes_the_short_forms_and_no_unknown_key():
     assert not validator.is_valid({"store_days": 0})
 
 
-def words(annotation):
-    """The members of every `Literal` in a type."""
-    if isinstance(annotation, str):
-        return {annotation}
-    return set().union(*map(words, get_args(getattr(annotation, "__value__", annotation))))
+def test_the_docs_list_every_word_that_a_setting_takes():
+    rows = (Path(__file__).parents[3] / "docs/configuration.md").read_text().splitlines()
+    properties = Settings.model_json_schema()["properties"]
+    words = {name: each["anyOf"][0]["enum"] for name, each in properties.items() if "enum" in each["anyOf"][0]}
+    assert words["limit_field"] == ["max_tokens", "max_completion_tokens"]
+    for name, choices in words.items():
+        [row] = [row for row in rows if row.startswith(f"| `{name}` |")]
+        assert [word for word in choices if f"`{word}`" not in row] == [], name
 
 
-def test_a_setting_takes_the_same_words_as_the_field_that_it_overrides():
-    fields = get_type_hints(Profile) | get_type_hints(Target)
-    with_words = [name for name in Settings.model_fields if words(fields.get(name))]
-    assert "thinking" in with_words
-    for name in with_words:
-        assert words(Settings.model_fields[name].annotation) == words(fields[name]), name
+def test_every_timeout_can_be_set():
     assert TimeoutsSection.model_fields.keys() == get_type_hints(Timeouts).keys()
