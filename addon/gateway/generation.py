@@ -20,8 +20,6 @@ from crosswire.translation import Failure
 from crosswire.translation.replies import ReplyTranslator
 from crosswire.translation.rules import compaction
 
-__all__ = ["Generation", "missing_key"]
-
 
 class Generation:
     def __init__(self, pipeline: Pipeline, client: Client) -> None:
