@@ -1,16 +1,20 @@
 """Other addons and mitmproxy's options act on Crosswire's flows, and on unrelated ones, as they do without it."""
 
+import os
+import shutil
 import threading
+import time
+from pathlib import Path
 
 import httpx2
 import pytest
 
 from tests.support.protocols import CHAT, MESSAGES, PATHS, question
 from tests.support.provider import Provider
-from tests.support.proxy import routes_to
+from tests.support.proxy import ADDON, routes_to, wait_until
 from tests.support.replies import Answer
 from tests.support.server import STALL, Raw
-from tests.support.surroundings import direct, said, through
+from tests.support.surroundings import connect, direct, exchange, said, through
 
 HELLO = "Hello from the provider."
 MIB = 1 << 20
@@ -171,3 +175,28 @@ def test_body_size_limit_applies_to_a_reply_that_is_held(strict, provider, strea
     provider.script = lambda request: Answer("a" * 30_000)
     reply = ask(strict, stream=stream)
     assert reply.status_code == 502 and "body_size_limit" in reply.text
+
+
+def test_an_open_connection_follows_the_addon_through_a_reload(start_proxy, provider, tmp_path, monkeypatch):
+    script = Path(shutil.copy(ADDON, tmp_path))
+    monkeypatch.setattr("tests.support.proxy.ADDON", script)
+    reloaded = start_proxy(routes_to(provider))
+    with connect(reloaded) as connection:
+        assert exchange(connection, f"POST {PATHS[CHAT]}", body=question(CHAT, f"{CHAT}/before")).status == 200
+        os.utime(script, (time.time() + 5,) * 2)
+        wait_until(lambda: reloaded.log.count("Crosswire routes by") == 2, "the script to be loaded again")
+        assert exchange(connection, f"POST {PATHS[CHAT]}", body=question(CHAT, f"{CHAT}/after")).status == 200
+    with direct(reloaded) as client:
+        assert '"after"' in client.get("/metrics").text
+
+
+def test_a_saved_flow_has_no_gateways_key_though_the_site_got_it(start_proxy, provider, site):
+    recorder = start_proxy(routes_to(provider) | {"offline": False}, args=["-w", "flows"])
+    site.reset(lambda request: Raw.json({}))
+    keys = {name: f"private-{name}" for name in ("ocp-apim-subscription-key", "helicone-auth", "x-litellm-key")}
+    with through(recorder, keys) as client:
+        client.get(f"{site.url}/?subscription-key=private-query")
+    recorder.stop()
+    saved = (recorder.home / "flows").read_bytes()
+    assert b"helicone-auth" in saved and b"private-" not in saved
+    assert site.requests[0].headers.items() >= keys.items() and site.requests[0].path.endswith("=private-query")
