@@ -13,7 +13,8 @@ import atheris
 with atheris.instrument_imports(include=["crosswire"]):
     from crosswire.addon.provider.destination import Destination, Provider
     from crosswire.addon.provider.prepare import prepare
-    from crosswire.addon.provider.profile import PRESETS, build_profile
+    from crosswire.addon.provider.presets import PRESETS
+    from crosswire.addon.provider.profile import build_profile
     from crosswire.protocol import WireError, jsonio
     from crosswire.translation import Context, Exchange, Failure
 

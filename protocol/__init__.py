@@ -1,10 +1,10 @@
 """What is on the wire: the three protocols' models, SSE framing and JSON."""
 
-from typing import Any, Final, Literal
+from typing import Any, Final
 
 type Json = dict[str, Any]
 type Header = tuple[bytes, bytes]
-Protocol = Literal["openai_responses", "openai_chat_completions", "anthropic_messages"]
+type Protocol = str  # A protocol's name. `translation/registry.py` lists them.
 
 RESPONSES: Final = "openai_responses"
 CHAT: Final = "openai_chat_completions"

@@ -26,13 +26,22 @@ def loads(data: bytes | str) -> Any:
         reason = str(error)
     # JavaScript clients send half of a surrogate pair after cutting a string.
     if "surrogate" in reason or "hex escape" in reason:
-        raw = data.encode() if isinstance(data, str) else data
-        mended = _ESCAPES.sub(lambda match: rb"\ufffd" if match[1] else match[0], raw)
-        if mended != raw:
-            return loads(mended)
+        if isinstance(data, str):
+            data = data.encode()
+        repaired = _ESCAPES.sub(_replace_lone_half, data)
+        if repaired != data:
+            return loads(repaired)
     if reason.startswith("recursion limit"):
         raise WireError("JSON is nested more than 200 levels deep")
-    raise (UnfinishedJson if reason.startswith("EOF") else WireError)(f"invalid JSON: {reason}")
+    if reason.startswith("EOF"):
+        raise UnfinishedJson(f"invalid JSON: {reason}")
+    raise WireError(f"invalid JSON: {reason}")
+
+
+def _replace_lone_half(escape: re.Match[bytes]) -> bytes:
+    if escape[1]:
+        return rb"\ufffd"
+    return escape[0]
 
 
 def dumps_text(value: Any) -> str:

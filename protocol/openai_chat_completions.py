@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Required, TypedDict
 from pydantic import Field
 
 from crosswire.protocol import Json
-from crosswire.protocol.openai_shared import Hints, TokenDetails, UrlCitation
+from crosswire.protocol.openai_shared import Hints, JsonSchema, TokenDetails, UrlCitation
 from crosswire.protocol.validation import ByType, Other
 
 
@@ -147,13 +147,6 @@ class AllowedChoice(TypedDict):
     allowed_tools: AllowedTools
 
 
-class JsonSchema(TypedDict, total=False):
-    name: str
-    description: str | None
-    schema: Json | None
-    strict: bool | None
-
-
 class ResponseFormat(TypedDict, total=False):
     type: Required[Literal["text", "json_object", "json_schema"]]
     json_schema: JsonSchema
@@ -237,10 +230,3 @@ class Reply(Metered, total=False):
     choices: list[Choice] | None
     x_groq: Metered | None
     citations: list[Any] | None
-
-
-class Error(TypedDict):
-    message: str
-    type: str
-    param: str | None
-    code: str | None

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Required, TypedDict
 from pydantic import Field
 
 from crosswire.protocol import Json
-from crosswire.protocol.openai_shared import Hints, TokenDetails, UrlCitation
+from crosswire.protocol.openai_shared import Hints, JsonSchema, TokenDetails, UrlCitation
 from crosswire.protocol.validation import ByType, Other
 
 
@@ -166,12 +166,8 @@ class ReasoningConfig(TypedDict, total=False):
     generate_summary: str | None
 
 
-class Format(TypedDict, total=False):
-    type: Required[Literal["text", "json_object", "json_schema"]]
-    name: str
-    description: str | None
-    schema: Json | None
-    strict: bool | None
+class Format(JsonSchema):
+    type: Literal["text", "json_object", "json_schema"]
 
 
 class TextConfig(TypedDict, total=False):

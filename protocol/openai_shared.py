@@ -27,3 +27,17 @@ class UrlCitation(TypedDict, total=False):
     title: str | None
     start_index: int | None
     end_index: int | None
+
+
+class JsonSchema(TypedDict, total=False):
+    name: str
+    description: str | None
+    schema: Json | None
+    strict: bool | None
+
+
+class Error(TypedDict):
+    message: str
+    type: str
+    param: str | None
+    code: str | None

@@ -1,9 +1,17 @@
 """Server-sent events, as bytes: a frame is the lines between two blank ones, with LF endings."""
 
-from crosswire.protocol import Json, WireError, jsonio
+from collections.abc import Iterable, Mapping
+
+from crosswire.protocol import WireError, jsonio
+
+# A name, which may be empty, and one line of data. A plain tuple, since there is one for each token.
+type Event = tuple[bytes, bytes]
 
 MAX_FRAME_BYTES = 64 << 20
-DONE = b"data: [DONE]\n\n"
+DONE: Event = (b"", b"[DONE]")
+KEEP_ALIVE: Event = (b"", b"")  # With no data, it is framed as a comment.
+
+_LINE_FEED = ord("\n")
 
 
 class Parser:
@@ -15,16 +23,18 @@ class Parser:
 
     def feed(self, chunk: bytes) -> list[bytes]:
         if self._after_cr and chunk:
-            chunk, self._after_cr = chunk.removeprefix(b"\n"), False
+            chunk = chunk.removeprefix(b"\n")
+            self._after_cr = False
         if b"\r" in chunk:
             self._after_cr = chunk.endswith(b"\r")
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if pending := self._pending:
+        pending = self._pending
+        if pending:
             # Only new bytes are searched, so a huge frame costs linear time.
             searched = len(pending) - 1
             pending += chunk
             end = pending.find(b"\n\n", searched)
-            if (len(pending) if end < 0 else end) > MAX_FRAME_BYTES:
+            if end > MAX_FRAME_BYTES or (end < 0 and len(pending) > MAX_FRAME_BYTES):
                 raise WireError(f"one event is larger than {MAX_FRAME_BYTES >> 20} MiB")
             if end < 0:
                 return []
@@ -42,15 +52,32 @@ class Parser:
 def data_of(frame: bytes) -> bytes:
     """The frame's data, give or take white space at its ends. Empty for a comment."""
     before, _, data = frame.partition(b"data:")
-    if b"\n" not in data and (not before or before[-1] == 10):
+    if b"\n" not in data and (not before or before[-1] == _LINE_FEED):
         return data
     return b"\n".join(line[5:].removeprefix(b" ") for line in frame.split(b"\n") if line.startswith(b"data:"))
 
 
-def data_frame(payload: Json) -> bytes:
-    return b"data: %b\n\n" % jsonio.dumps(payload)
+def unnamed(payload: Mapping[str, object]) -> Event:
+    return b"", jsonio.dumps(payload)
 
 
-def event_frame(payload: Json) -> bytes:
-    name = "".join(payload["type"].split())  # A relayed type is the provider's text, and must stay on its line.
-    return b"event: %b\ndata: %b\n\n" % (name.encode(), jsonio.dumps(payload))
+def named(payload: Mapping[str, object]) -> Event:
+    """An event that is named by its `type`."""
+    return name_for(payload["type"]), jsonio.dumps(payload)
+
+
+def name_for(kind: object) -> bytes:
+    """A relayed type is the provider's text, and must stay on its line."""
+    return b"".join(str(kind).encode().split())
+
+
+def frame(events: Iterable[Event]) -> bytes:
+    pieces: list[bytes] = []
+    for name, data in events:
+        if name:
+            pieces += (b"event: ", name, b"\ndata: ", data, b"\n\n")
+        elif data:
+            pieces += (b"data: ", data, b"\n\n")
+        else:
+            pieces.append(b": keep-alive\n\n")
+    return b"".join(pieces)

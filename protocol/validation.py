@@ -1,13 +1,13 @@
 """Checks payloads against the wire models, and says where they differ without quoting them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, TypedDict, cast, get_args, get_type_hints
 
 from pydantic import GetCoreSchemaHandler, TypeAdapter, ValidationError
-from pydantic_core import CoreSchema, ErrorDetails, core_schema
+from pydantic_core import CoreSchema, ErrorDetails, SchemaValidator, core_schema
 
 from crosswire.protocol import Json, WireError
 
@@ -50,17 +50,33 @@ class ByType:
 def _other(value: Any) -> Other:
     if not isinstance(value, dict) or not isinstance(value.get("type"), str):
         raise ValueError("expected an object with a `type`")
-    # The tag is shown in errors and logs, so it must be a name and not prose.
-    return {"type": "other", "tag": value["type"] if _TAG.fullmatch(value["type"]) else "unknown", "raw": value}
+    tag = value["type"]
+    if not _TAG.fullmatch(tag):
+        tag = "unknown"  # The tag is shown in errors and logs, so it must be a name and not prose.
+    return {"type": "other", "tag": tag, "raw": value}
 
 
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)  # Built on first use, which keeps start-up quick.
+@cache  # Built on first use, which keeps start-up quick.
+def _validator(model: Any) -> SchemaValidator:
+    return SchemaValidator(_failing_fast(TypeAdapter(model).core_schema))
+
+
+def _failing_fast(schema: Any) -> Any:
+    """Left to itself, pydantic keeps an error for each bad item of a list, which takes 400 times the input's size."""
+    if isinstance(schema, list):
+        return [_failing_fast(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {name: _failing_fast(value) for name, value in schema.items()}
+    if copy.get("type") == "list":
+        copy["fail_fast"] = True
+    return copy
 
 
 def validate[T](model: type[T], payload: Any, *, strict: bool = False) -> T:
     """A checked copy that holds the model's fields only. Strings are shared, not copied."""
     try:
-        return cast(T, _adapter(model).validator.validate_python(payload, strict=strict))
+        return cast(T, _validator(cast(Any, model)).validate_python(payload, strict=strict))
     except ValidationError as error:
         # Of a union's branches, the one that got furthest is the one that was meant.
         problems = error.errors(include_url=False, include_input=False, include_context=False)
@@ -68,19 +84,34 @@ def validate[T](model: type[T], payload: Any, *, strict: bool = False) -> T:
         raise WireError(problem["msg"].removeprefix("Value error, "), _path(problem, payload) or None) from None
 
 
-def validate_request[T](model: type[T], payload: Json) -> tuple[T, Sequence[str]]:
+def validate_request[T](model: type[T], payload: Json) -> tuple[T, Iterator[str]]:
     """The checked copy, and the path of each field that says something and is not in the model."""
-    fields = model.__annotations__
-    unknown = [name for name, value in payload.items() if name not in fields and value is not None]
-    known = {name: value for name, value in payload.items() if name in fields}
-    try:
-        return _adapter(model).validator.validate_python(known, strict=True, extra="forbid"), unknown
-    except ValidationError as error:
-        request = validate(model, known, strict=True)
-        for problem in error.errors(include_url=False, include_context=False):
-            if problem["type"] == "extra_forbidden" and problem["input"] not in (None, "", [], {}):
-                unknown.append(_path(problem, payload))
-        return request, unknown
+    request = validate(model, payload, strict=True)
+    return request, _unknown_fields(payload, cast(Json, request))
+
+
+def _unknown_fields(payload: Json, checked: Json) -> Iterator[str]:
+    for name, value in payload.items():
+        if name not in checked and value is not None:
+            yield name
+    for name, value in checked.items():
+        if name in payload and payload[name] != value:
+            yield from _left_out(payload[name], value, name)
+
+
+def _left_out(given: Any, checked: Any, path: str) -> Iterator[str]:
+    """Enters only what differs, since comparing is far quicker than walking."""
+    if isinstance(given, list):
+        for place, (item, checked_item) in enumerate(zip(given, checked, strict=True)):
+            if item != checked_item:
+                yield from _left_out(item, checked_item, f"{path}[{place}]")
+    elif isinstance(given, dict) and checked.get("raw") is not given:
+        for name, value in given.items():
+            if name not in checked:
+                if value not in (None, "", [], {}):
+                    yield f"{path}.{name}"
+            elif value != checked[name]:
+                yield from _left_out(value, checked[name], f"{path}.{name}")
 
 
 def _path(problem: ErrorDetails, value: Any) -> str:
@@ -88,9 +119,11 @@ def _path(problem: ErrorDetails, value: Any) -> str:
     path = ""
     for step in problem["loc"]:
         if isinstance(value, list) and isinstance(step, int):
-            path, value = f"{path}[{step}]", value[step]
+            path += f"[{step}]"
+            value = value[step]
         elif isinstance(value, dict) and step in value:
-            path, value = f"{path}.{step}", value[step]
+            path += f".{step}"
+            value = value[step]
     if problem["type"] == "missing":
         path += f".{problem['loc'][-1]}"
     return path.removeprefix(".")

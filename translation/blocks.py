@@ -1,45 +1,46 @@
 """The one stream state machine.
 
 Readers say "this delta belongs to key K", in whatever order the provider chose. Writers hear of one block at a time.
-Blocks wait in a queue whose head is the one being written. Text gives way as soon as another block begins. A call
-gives way only once its arguments are whole, so that interleaved calls come out one after the other, and so that a
-call is not closed before it is known whether the output limit cut it off.
+So blocks wait in a queue, whose head is the one being written. Text is closed as soon as another block begins. A call
+is closed only once its arguments are whole. That way interleaved calls come out one after the other, and no call is
+closed before we know whether the output limit truncated it.
 """
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Hashable
 
-from crosswire.protocol import ANTHROPIC, Json, WireError, jsonio
-from crosswire.translation import envelope
+from crosswire.protocol import Json, WireError, jsonio
 from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Block, Citation, Ending, Kind, Reply, StreamWriter, Usage
 from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.partial_json import Braces, object_in
 from crosswire.translation.rules import freeform, ids, tokens
+from crosswire.translation.rules.reasoning import wrap
 from crosswire.translation.rules.stops import StopFinder
 
 MAX_BLOCKS = 100_000  # A block takes far more memory than the bytes that can begin one.
 
-_ESCAPE = re.compile(r"\\.", re.DOTALL)
-
 
 class Blocks:
-    def __init__(self, reply: Reply, writer: StreamWriter, exchange: ExchangeState, *, watching: bool = False) -> None:
-        """When `watching`, the client gets the provider's own bytes: nothing is renamed, and no call is judged."""
-        self.reply, self.exchange, self.watching = reply, exchange, watching
+    def __init__(self, reply: Reply, writer: StreamWriter, exchange: ExchangeState) -> None:
+        self.reply = reply
+        self.exchange = exchange
+        # These two rise as the reply goes on, so that a caller can tell progress from a stall.
+        self.content_pieces = 0
+        self.argument_pieces = 0
         self._writer = writer
         self._queue: deque[Block] = deque()
         self._flowing: Block | None = None  # The head, while its deltas can go straight to the writer.
         self._calls: dict[Hashable, Block] = {}
-        self._ended: set[Block] = set()
-        self._late_reasoning: list[Block] = []
+        self._ended_calls: set[Block] = set()
+        self._braces: defaultdict[Block, Braces] = defaultdict(Braces)
+        self._late_reasoning: list[Block] = []  # It came in the middle of text, and waits for that to end.
         self._unwrapper: freeform.Unwrapper | None = None
-        self._stops = StopFinder(exchange.stops) if exchange.stops else None
-        self._text_key: Hashable = None
         self._last_text: Block | None = None
-        self._braces: defaultdict[Block, _Braces] = defaultdict(_Braces)
-        self.argument_pieces = 0
-        self.content_pieces = 0
+        self._held_text_key: Hashable = None
+        self._stops: StopFinder | None = None
+        if exchange.stops:
+            self._stops = StopFinder(exchange.stops)
 
     @property
     def in_call(self) -> bool:
@@ -47,44 +48,46 @@ class Blocks:
 
     def delta(self, kind: Kind, key: Hashable, text: str) -> None:
         """Text, a refusal or reasoning."""
-        if text:
-            self.content_pieces += 1
-        if self._stops and kind == "text" and not self.reply.stop_sequence:
-            if key != self._text_key:
-                self._release_held_text()
-            self._text_key = key
-            self._say(kind, key, self._stops.feed(text))
-            self.reply.stop_sequence = self._stops.found
-        elif (block := self._flowing) and block.key == key and block.kind == kind and not self._stops:
-            if text:
-                block.pieces.append(text)
-                self._writer.delta(block, text)
-        elif text:
+        if not text:
+            return
+        self.content_pieces += 1
+        block = self._flowing
+        if block and block.key == key and block.kind == kind and not self._stops:
+            block.pieces.append(text)
+            self._writer.delta(block, text)
+        elif self._stops and kind == "text":
+            self._search_for_stops(self._stops, key, text)
+        else:
             self._release_held_text()
-            self._say(kind, key, text)
+            self._add_text(kind, key, text)
 
     def seal(self, key: Hashable, state: Json, native: str | None = None) -> None:
         """Ends reasoning with its state. `native` is the opaque field as a client of the same protocol knows it."""
-        last = self._queue[-1] if self._queue else None
-        ongoing = last is not None and last.kind == "reasoning" and last.key == key
-        block = last if last and ongoing else Block("reasoning", key)
-        block.state, block.key = state, None
-        if self.exchange.client == self.exchange.provider and native is not None:
+        is_ongoing = self._last_is("reasoning", key)
+        if is_ongoing:
+            block = self._queue[-1]
+        else:
+            block = Block("reasoning")
+        block.state = state
+        block.key = None
+        if self.exchange.same_protocol and native is not None:
             block.opaque = native
-        if not ongoing and state:
-            if last and last.kind == "text":
-                self._late_reasoning.append(block)  # It would split a sentence.
-            else:
-                self._add(block)
+        if is_ongoing or not state:
+            return
+        if self._queue and self._queue[-1].kind == "text":
+            self._late_reasoning.append(block)  # Here it would split a sentence.
+        else:
+            self._add(block)
 
     def call(self, key: Hashable, call_id: str, name: str, tool: Tool | None = None) -> None:
         """Begins a call, or adds the id or name that an earlier piece lacked. An ended call's key is free again."""
         block = self._calls.get(key)
-        if not block or block in self._ended:
+        if not block or block in self._ended_calls:
             self._release_held_text()
-            block = self._calls[key] = Block("call", key)
+            block = Block("call", key)
+            self._calls[key] = block
             self._add(block)
-        if block.index < 0:
+        if not block.is_shown:
             block.call_id = block.call_id or call_id
             if name and not block.tool.name:
                 block.tool = tool or self.exchange.tools.get(name) or Tool(name)
@@ -104,15 +107,18 @@ class Blocks:
             self.content_pieces += 1
         if not block.closed:
             self._append(block, text)
-        elif not text.isspace() and not self.watching:
-            raise WireError("a tool call's arguments went on after their end")
+        elif not text.isspace():
+            self.cannot_carry(WireError("a tool call's arguments went on after their end"))
 
-    def end_call(self, key: Hashable, *, cut: bool = False) -> None:
-        if (block := self._calls.get(key)) and not block.closed:
-            block.cut = cut
-            self._ended.add(block)
-            if self._queue and self._queue[0] is block and not cut and self._may_give_way(block):
-                self._close_head()
+    def end_call(self, key: Hashable, *, truncated: bool = False) -> None:
+        block = self._calls.get(key)
+        if not block or block.closed:
+            return
+        block.truncated = truncated
+        self._ended_calls.add(block)
+        is_head = bool(self._queue) and self._queue[0] is block
+        if is_head and not truncated and self._is_whole(block):
+            self._close_head()
 
     def has_whole_arguments(self, key: Hashable) -> bool:
         call = self._calls[key]
@@ -123,73 +129,128 @@ class Blocks:
         if self._last_text and not self._last_text.closed:
             self._last_text.citations.append(citation)
         else:
-            self.exchange.losses.add("reply", "a citation came with no text to attach it to")
+            self.lose("a citation with no text to attach it to")
 
     def search(self, query: str, pages: list[Citation], *, failed: bool) -> None:
         self._release_held_text()
-        self._add(Block("search", pieces=[query], citations=pages, cut=failed))
+        self._add(Block("search", pieces=[query], citations=pages, failed=failed))
+
+    def lose(self, what: str) -> None:
+        """For something in the reply that the answer does not depend on."""
+        self.exchange.losses.add("reply", f"the client's protocol has no place for {what}")
+
+    def cannot_carry(self, error: Exception) -> None:
+        """For something that only a client of the provider's own protocol could make sense of."""
+        raise error
 
     def finish(self, ending: Ending, stop_sequence: str | None = None, *, claims_call: bool = False) -> None:
         self._release_held_text()
         reply = self.reply
+        if reply.stop_sequence:
+            ending = "stop_sequence"
+            stop_sequence = reply.stop_sequence
         if claims_call and ending == "finished" and self._says_nothing():
             raise WireError("it ends for a tool call, but holds none")
-        if reply.stop_sequence:
-            ending, stop_sequence = "stop_sequence", reply.stop_sequence
-        for block in (*reply.blocks, *self._queue):
-            if block.kind == "call" and (block.cut or (not block.closed and self._is_cut(block, ending))):
-                block.cut, ending = True, "filtered" if ending == "filtered" else "limit"
+        ending = self._mark_truncated_calls(ending)
         self._queue += self._late_reasoning
         while self._queue:
             self._close_head()
-        if ending in ("finished", "stop_sequence"):
-            kinds = {block.kind for block in reply.blocks}
-            ending = "tool_calls" if "call" in kinds else "refused" if "refusal" in kinds else ending
-        if not (reply.usage.input or reply.usage.output or self.watching):
-            # Clients compact by these counts, so a guess serves them better than zero.
-            written = sum(tokens.estimate_text(block.text) for block in reply.blocks)
-            reply.usage = Usage(tokens.estimate_request(self.exchange.payload), written)
-            reply.usage_is_estimate = True
-            self.exchange.losses.add("usage", "the provider reported none, so the counts are estimates")
-        reply.ending, reply.stop_sequence = ending, stop_sequence if ending == "stop_sequence" else None
+        self._estimate_missing_usage()
+        reply.ending = self._ending_by_content(ending)
+        reply.stop_sequence = None
+        if reply.ending == "stop_sequence":
+            reply.stop_sequence = stop_sequence
         self._writer.finish()
 
     def finish_early(self) -> None:
         """At a stop sequence that is enforced here. The provider's usage would come only after all that it writes."""
-        reply = self.reply
-        blocks = (*reply.blocks, *self._queue)
-        written = sum(tokens.estimate_text("".join(block.pieces)) for block in blocks)
-        reply.usage = reply.usage._replace(
-            input=reply.usage.input or tokens.estimate_request(self.exchange.payload),
-            output=max(reply.usage.output, written),
-        )
-        self.exchange.losses.add("usage", "the reply was ended at a stop sequence, so the counts are estimates")
+        self._estimate_usage("the reply was ended at a stop sequence, so the counts are estimates")
         self.finish("stop_sequence")
 
+    def _all_blocks(self) -> list[Block]:
+        waiting = [block for block in self._queue if not block.is_shown]
+        return self.reply.blocks + waiting
+
     def _says_nothing(self) -> bool:
-        if self.reply.stop_sequence or (self.watching and self.exchange.target.full_dialect):
-            return False  # The vendor's own client may be reading kinds of block that are not known here.
-        said = [block for block in (*self.reply.blocks, *self._queue) if block.kind != "reasoning"]
+        said = [block for block in self._all_blocks() if block.kind != "reasoning"]
         return all(block.kind == "text" and not "".join(block.pieces).strip() for block in said)
 
-    def _say(self, kind: Kind, key: Hashable, text: str) -> None:
-        if not text or self.reply.stop_sequence:
+    def _mark_truncated_calls(self, ending: Ending) -> Ending:
+        """Some providers report an ordinary ending for arguments that the limit truncated. Gives the true ending."""
+        for block in self._all_blocks():
+            if block.kind != "call":
+                continue
+            if not block.closed and self._is_truncated(block, ending):
+                block.truncated = True
+            if block.truncated and ending != "filtered":
+                ending = "limit"
+        return ending
+
+    def _is_truncated(self, call: Block, ending: Ending) -> bool:
+        was_stopped = ending in ("limit", "filtered")
+        if not call.pieces:
+            return was_stopped and call is self._queue[-1]
+        try:
+            jsonio.loads("".join(call.pieces))
+        except jsonio.UnfinishedJson:
+            return True
+        except WireError:
+            return was_stopped
+        return False
+
+    def _ending_by_content(self, ending: Ending) -> Ending:
+        if ending not in ("finished", "stop_sequence"):
+            return ending
+        kinds = {block.kind for block in self.reply.blocks}
+        if "call" in kinds:
+            return "tool_calls"
+        if "refusal" in kinds:
+            return "refused"
+        return ending
+
+    def _estimate_missing_usage(self) -> None:
+        """Clients compact by these counts, so a guess serves them better than zero."""
+        if not self.reply.usage.input and not self.reply.usage.output:
+            self._estimate_usage("the provider reported none, so the counts are estimates")
+
+    def _estimate_usage(self, reason: str) -> None:
+        known: Usage = self.reply.usage
+        read = known.input or self.exchange.client.estimate_tokens(self.exchange.payload)
+        written = sum(tokens.estimate_text("".join(block.pieces)) for block in self._all_blocks())
+        self.reply.usage = known._replace(input=read, output=max(known.output, written))
+        self.reply.usage_is_estimate = True
+        self.exchange.losses.add("usage", reason)
+
+    def _search_for_stops(self, stops: StopFinder, key: Hashable, text: str) -> None:
+        if self.reply.stop_sequence:
             return
-        if not self._queue or self._queue[-1].kind != kind or self._queue[-1].key != key:
-            self._add(Block(kind, key))
-        self._append(self._queue[-1], text)
+        if key != self._held_text_key:
+            self._release_held_text()
+        self._held_text_key = key
+        self._add_text("text", key, stops.feed(text))
+        self.reply.stop_sequence = stops.found
 
     def _release_held_text(self) -> None:
         if self._stops:
-            self._say("text", self._text_key, self._stops.release())
+            self._add_text("text", self._held_text_key, self._stops.release())
+
+    def _last_is(self, kind: Kind, key: Hashable) -> bool:
+        return bool(self._queue) and self._queue[-1].kind == kind and self._queue[-1].key == key
+
+    def _add_text(self, kind: Kind, key: Hashable, text: str) -> None:
+        if not text or self.reply.stop_sequence:
+            return
+        if not self._last_is(kind, key):
+            self._add(Block(kind, key))
+        self._append(self._queue[-1], text)
 
     def _add(self, block: Block) -> None:
         if self.reply.stop_sequence:
-            return  # The rest is read only for its usage.
+            return  # What follows a stop sequence is no part of the reply.
         if len(self.reply.blocks) + len(self._queue) >= MAX_BLOCKS:
             raise WireError(f"it has more than {MAX_BLOCKS:,} parts")
-        self._flowing = None
         self.content_pieces += 1
+        self._flowing = None
         self._queue += self._late_reasoning
         self._late_reasoning.clear()
         self._queue.append(block)
@@ -197,130 +258,123 @@ class Blocks:
             self._last_text = block
         elif block.kind in ("call", "search") and self._last_text and not self._last_text.closed:
             self._last_text.before_call = True
-        while len(self._queue) > 1:
-            head = self._queue[0]
-            if head.kind == "call" and head not in self._ended and not self._may_give_way(head):
-                break
+        while len(self._queue) > 1 and self._may_close(self._queue[0]):
             self._close_head()
+
+    def _may_close(self, block: Block) -> bool:
+        return block.kind != "call" or block in self._ended_calls or self._is_whole(block)
+
+    def _is_whole(self, call: Block) -> bool:
+        return bool(call.tool.name) and self._braces[call].are_closed(call.pieces)
 
     def _append(self, block: Block, text: str) -> None:
         block.pieces.append(text)
-        if block.index >= 0:
+        if block.index >= 0:  # `is_shown`, without the cost of a call for each token.
             self._write(block, text)
         elif block is self._queue[0] and not (block.kind == "text" and text.isspace()):
             self._show_head()
 
     def _show_head(self) -> None:
-        """A block is shown once it is sure to be worth keeping: clients replay it for good."""
-        if not self._queue or (block := self._queue[0]).index >= 0 or not block.pieces or block.kind == "search":
+        """A block is shown only once it is sure to be worth keeping, since clients send it back on every later turn."""
+        if not self._queue:
+            return
+        block = self._queue[0]
+        if block.is_shown or not block.pieces or block.kind == "search":
             return
         if block.kind == "call" and not (block.tool.name and block.pieces[0].startswith("{")):
             return
         text = "".join(block.pieces)
-        if block.kind != "text" or not text.isspace():
-            self._open(block)
-            self._write(block, text)
-            self._flowing = block if len(self._queue) == 1 else None
+        if block.kind == "text" and text.isspace():
+            return
+        self._open(block)
+        self._write(block, text)
+        if len(self._queue) == 1:
+            self._flowing = block
 
     def _open(self, block: Block) -> None:
-        if block.kind == "call" and not self.watching:
-            block.call_id = ids.for_client(block.call_id, self.exchange)
-        self._unwrapper = freeform.Unwrapper() if block.tool.kind == "freeform" else None
+        if block.kind == "call":
+            self._give_id(block)
+        self._unwrapper = None
+        if block.tool.kind == "freeform":
+            self._unwrapper = freeform.Unwrapper()
         block.index = len(self.reply.blocks)
         self.reply.blocks.append(block)
         self._writer.open(block)
 
+    def _give_id(self, call: Block) -> None:
+        call.call_id = ids.for_client(call.call_id, self.exchange)
+
     def _write(self, block: Block, text: str) -> None:
-        if text := self._unwrapper.feed(text) if self._unwrapper else text:
+        if self._unwrapper:
+            text = self._unwrapper.feed(text)
+        if text:
             self._writer.delta(block, text)
 
     def _close_head(self) -> None:
         block = self._queue.popleft()
         self._flowing = None
-        block.text, block.closed = "".join(block.pieces), True
-        if (
-            block.kind == "reasoning"
-            and not block.opaque
-            and (block.state or self.exchange.client != self.exchange.provider)
-        ):
-            block.opaque = envelope.seal(self.exchange.provider, self.exchange.target.issuer, block.state)
-        if block.kind == "call":
-            self._complete_call(block)
-        elif block.index < 0 and (block.kind != "text" or not (self._queue or self.reply.blocks)):
-            self._open(block)  # Blank text counts only where it is the whole reply.
-            if block.kind == "text":
-                self._write(block, block.text)
-        if block.index >= 0:
+        block.text = "".join(block.pieces)
+        block.closed = True
+        if block.kind == "reasoning":
+            self._wrap_state(block)
+        if block.kind == "call" and block.truncated:
+            self._close_truncated_call(block)
+        elif block.kind == "call":
+            self._close_whole_call(block)
+        elif not block.is_shown:
+            self._show_at_last(block)
+        if block.is_shown:
             self._writer.close(block)
         self._show_head()
 
-    def _complete_call(self, block: Block) -> None:
-        if block.cut:
-            if block.index < 0:
-                self.exchange.losses.add("reply", "a tool call was cut off before its arguments began")
-            elif self._unwrapper:
-                block.text = "".join(self._unwrapper.given)
-            return
-        if not block.tool.name and not self.watching:
-            raise WireError("a tool call has no name")
-        shown = "" if block.index < 0 else "".join(self._unwrapper.given) if self._unwrapper else block.text
-        arguments = _object_in(block.text)
-        if block.text.strip() in ("", "null"):
-            arguments, block.text = {}, "{}"
-        if block.tool.kind == "freeform" and (arguments is not None or not block.text.startswith("{")):
-            arguments = {"input": block.text if arguments is None else freeform.input_of(arguments)}
-            block.text = arguments["input"]
-        # OpenAI's function calls carry text, which its clients know to check. The others promise an object.
-        if (
-            arguments is None
-            and not self.watching
-            and (self.exchange.client == ANTHROPIC or block.tool.kind != "function")
-        ):
-            block.cut = True
-            raise WireError("a tool call's arguments are not a JSON object")
-        block.arguments = arguments or {}
-        if block.index < 0:
+    def _wrap_state(self, reasoning: Block) -> None:
+        """Across protocols even an empty state is wrapped: the envelope marks the reasoning as another vendor's."""
+        exchange = self.exchange
+        if not reasoning.opaque and (reasoning.state or not exchange.same_protocol):
+            reasoning.opaque = wrap(reasoning.state, exchange)
+
+    def _show_at_last(self, block: Block) -> None:
+        if block.kind != "text":
             self._open(block)
-        if rest := block.text[len(shown) :]:
-            self._writer.delta(block, rest)
+        elif not self._queue and not self.reply.blocks:  # Blank text counts only where it is the whole reply.
+            self._open(block)
+            self._write(block, block.text)
 
-    def _may_give_way(self, call: Block) -> bool:
-        return bool(call.tool.name) and self._braces[call].are_closed(call.pieces)
+    def _close_truncated_call(self, call: Block) -> None:
+        if call.is_shown:
+            call.text = self._shown_part(call)
+        else:
+            self.exchange.losses.add("reply", "a tool call was cut off before its arguments began")
 
-    def _is_cut(self, call: Block, ending: Ending) -> bool:
-        """Some providers report an ordinary ending for arguments that the limit cut off."""
-        stopped = ending in ("limit", "filtered")
-        if not call.pieces:
-            return stopped and call is self._queue[-1]
-        try:
-            jsonio.loads("".join(call.pieces))
-        except jsonio.UnfinishedJson:
-            return True
-        except WireError:
-            return stopped
-        return False
+    def _close_whole_call(self, call: Block) -> None:
+        if not call.tool.name:
+            self.cannot_carry(WireError("a tool call has no name"))
+        shown = self._shown_part(call)
+        self._read_arguments(call)
+        if not call.is_shown:
+            self._open(call)
+        rest = call.text[len(shown) :]
+        if rest:
+            self._writer.delta(call, rest)
 
+    def _shown_part(self, call: Block) -> str:
+        if not call.is_shown:
+            return ""
+        if self._unwrapper:
+            return "".join(self._unwrapper.given)
+        return call.text
 
-class _Braces:
-    """Tells whether a growing JSON object has reached its end. Each piece is read once, however often it is asked."""
-
-    def __init__(self) -> None:
-        self._read = self._depth = 0
-        self._unclosed = ""  # The quote and the backslash that the next piece goes on from.
-
-    def are_closed(self, pieces: list[str]) -> bool:
-        text = _ESCAPE.sub("", self._unclosed + "".join(pieces[self._read :]))
-        runs = text.split('"')
-        outside_strings = "".join(runs[::2])
-        self._read = len(pieces)
-        self._depth += outside_strings.count("{") - outside_strings.count("}")
-        self._unclosed = '"' * (len(runs) % 2 == 0) + "\\" * text.endswith("\\")
-        return bool(pieces) and pieces[0].startswith("{") and not self._depth and not self._unclosed
-
-
-def _object_in(text: str) -> Json | None:
-    try:
-        value = jsonio.loads(text)
-    except WireError:
-        return None
-    return value if isinstance(value, dict) else None
+    def _read_arguments(self, call: Block) -> None:
+        if call.text.strip() in ("", "null"):
+            call.text = "{}"
+        arguments = object_in(call.text)
+        if call.tool.kind == "freeform" and arguments is not None:
+            call.text = freeform.input_of(arguments)
+            call.arguments = {"input": call.text}
+        elif call.tool.kind == "freeform" and not call.text.startswith("{"):
+            call.arguments = {"input": call.text}  # The model wrote the raw text, with no object around it.
+        elif arguments is not None:
+            call.arguments = arguments
+        elif call.tool.kind != "function" or not self.exchange.client.arguments_are_text:
+            call.failed = True
+            self.cannot_carry(WireError("a tool call's arguments are not a JSON object"))

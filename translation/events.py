@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from crosswire.protocol import Json
+from crosswire.protocol import Json, sse
 from crosswire.translation.conversation import Tool
 from crosswire.translation.failure import Failure
 
@@ -35,7 +35,8 @@ class Block:
     pieces: list[str] = field(default_factory=list)
     closed: bool = False
     text: str = ""  # Set when it closes: the text, a call's arguments or input, a search's query.
-    cut: bool = False  # It never got its end. A search: it failed.
+    truncated: bool = False  # It never got its end.
+    failed: bool = False  # A search that failed, or a call whose arguments cannot be read.
     before_call: bool = False
     citations: list[Citation] = field(default_factory=list)  # Of a search: the pages found.
     state: Json = field(default_factory=dict)
@@ -43,6 +44,10 @@ class Block:
     call_id: str = ""
     tool: Tool = field(default_factory=lambda: Tool(""))
     arguments: Json = field(default_factory=dict)
+
+    @property
+    def is_shown(self) -> bool:
+        return self.index >= 0
 
 
 @dataclass(slots=True)
@@ -78,7 +83,7 @@ class StreamWriter:
     def __init__(self, reply: Reply, progress: Progress) -> None:
         self.reply = reply
         self.progress = progress
-        self.frames: list[bytes] = []
+        self.events: list[sse.Event] = []  # The caller takes these, and frames them for its way to the client.
 
     def call(self, block: Block) -> None:
         """The provider began or named this call, which may not be open yet."""

@@ -1,26 +1,45 @@
 """What the readers, rules and writers of one exchange share."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from crosswire.protocol import Json, Protocol
+from crosswire.protocol import Json
 from crosswire.translation.context import Context, Target
 from crosswire.translation.conversation import Tool
 from crosswire.translation.losses import Losses
 
+if TYPE_CHECKING:
+    from crosswire.translation.wire import Wire
+
 
 @dataclass(slots=True)
 class ExchangeState:
-    client: Protocol
-    provider: Protocol
-    payload: Json
+    client: "Wire | Any"
+    provider: "Wire | Any"
+    payload: Json  # The client's request, as it came.
     context: Context
     losses: Losses = field(default_factory=Losses)
-    # What the reply needs to know of the request.
+    # The rest is what the reply needs to know of the request.
     tools: dict[str, Tool] = field(default_factory=dict)  # As the client declared them, by the provider's name.
     call_ids: set[str] = field(default_factory=set)  # Those that the client has seen.
     stops: list[str] = field(default_factory=list)  # Those that the provider was not told of.
-    compact: bool = False
+    compact: bool = False  # The client wants a summary of its history, not a turn.
+
+    def __post_init__(self) -> None:
+        if isinstance(self.client, str):  # Until the callers ask the WireProtocol.
+            from crosswire.translation.registry import WIRES
+
+            self.client = self.provider = WIRES[self.client]
 
     @property
     def target(self) -> Target:
         return self.context.target
+
+    @property
+    def model(self) -> str:
+        return str(self.payload.get("model", ""))
+
+    @property
+    def same_protocol(self) -> bool:
+        """Then what is the protocol's own can cross as it is, even when the request is rewritten."""
+        return self.client is self.provider

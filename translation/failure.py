@@ -102,20 +102,51 @@ def read_error_body(body: bytes, status: int) -> Failure:
 
 def read_error(payload: Any, status: int = 200) -> Failure:
     """Providers agree on no envelope, whatever their protocol, so one reader takes them all."""
-    outer = payload[0] if isinstance(payload, list) and payload else payload
-    outer = outer if isinstance(outer, dict) else {"message": outer}
+    outer = _as_object(payload)
     inner = next((outer[key] for key in ("error", "base_resp", "detail") if isinstance(outer.get(key), dict)), outer)
-    said = next((inner[key] for key in _MESSAGE_FIELDS if inner.get(key)), inner)
-    message = said if isinstance(said, str) else shorten(jsonio.dumps_text(said), 2000)
-    if isinstance(inner.get("metadata"), dict) and isinstance(raw := inner["metadata"].get("raw"), str):
-        message += f": {raw}"  # OpenRouter keeps the real cause here.
-    code, kind, param = (
-        value if isinstance(value := inner.get(key), str) else None for key in ("code", "type", "param")
-    )
+    failure = Failure(status, _message(inner), _text(inner, "code"), _text(inner, "param"))
+    kind = _text(inner, "type")
     if status < 400:
-        numbers = (inner.get("code"), inner.get("status_code"), outer.get("status"))
-        stated = next((int(str(number)) for number in numbers if _STATUS.fullmatch(str(number))), None)
-        status = stated or _STATUS_BY_NAME.get(code or "") or _STATUS_BY_NAME.get(kind or "") or 502
-    if status != 429 and _OVERFLOW_WORDING.search(f"{code} {kind} {message[:4000]}"):
-        status, code = 400, OVERFLOW
-    return Failure(status, message, code, param, original=inner if inner is outer.get("error") else None)
+        failure.status = _stated_status(outer, inner) or _status_by_name(failure.code, kind)
+    if failure.status != 429 and _OVERFLOW_WORDING.search(f"{failure.code} {kind} {failure.message[:4000]}"):
+        failure.status = 400
+        failure.code = OVERFLOW
+    if inner is outer.get("error"):
+        failure.original = inner
+    return failure
+
+
+def _as_object(payload: Any) -> Json:
+    if isinstance(payload, list) and payload:
+        payload = payload[0]
+    if isinstance(payload, dict):
+        return payload
+    return {"message": payload}
+
+
+def _text(error: Json, key: str) -> str | None:
+    value = error.get(key)
+    if isinstance(value, str):
+        return value
+    return None
+
+
+def _message(error: Json) -> str:
+    message = next((error[key] for key in _MESSAGE_FIELDS if error.get(key)), error)
+    if not isinstance(message, str):
+        message = shorten(jsonio.dumps_text(message), 2000)
+    metadata = error.get("metadata")
+    if isinstance(metadata, dict) and _text(metadata, "raw"):
+        return f"{message}: {metadata['raw']}"  # OpenRouter keeps the real cause here.
+    return message
+
+
+def _stated_status(outer: Json, inner: Json) -> int | None:
+    for number in (inner.get("code"), inner.get("status_code"), outer.get("status")):
+        if _STATUS.fullmatch(str(number)):
+            return int(str(number))
+    return None
+
+
+def _status_by_name(code: str | None, kind: str | None) -> int:
+    return _STATUS_BY_NAME.get(code or "") or _STATUS_BY_NAME.get(kind or "") or 502

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+MAX_LISTED = 1000
+
 
 class Loss(NamedTuple):
     path: str
@@ -10,4 +12,7 @@ class Loss(NamedTuple):
 
 class Losses(list[Loss]):
     def add(self, path: str, reason: str) -> None:
-        self.append(Loss(path, reason))
+        if len(self) < MAX_LISTED:
+            self.append(Loss(path, reason))
+        elif len(self) == MAX_LISTED:
+            self.append(Loss("request", f"there are more losses than the {MAX_LISTED:,} that are listed"))

@@ -1,12 +1,17 @@
 """A reply's way to the client: bytes in, bytes out, whichever of the two sides streams."""
 
-from crosswire.protocol import CHAT, Json, WireError, jsonio, sse
+from collections.abc import Callable, Iterable
+
+from crosswire.protocol import Json, WireError, jsonio, sse
 from crosswire.translation.blocks import Blocks
-from crosswire.translation.codec import Codec, Relay
 from crosswire.translation.events import Progress, Reply, StreamWriter
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure, broken_reply, read_error_body
+from crosswire.translation.relay import Relay, RelayedBlocks
 from crosswire.translation.rules import compaction, saved_reasoning
+
+# Turns events into the bytes that the client is sent: SSE, or messages on a WebSocket.
+type Framing = Callable[[Iterable[sse.Event]], bytes]
 
 MAX_WHOLE_BYTES = 64 << 20
 MAX_STREAM_BYTES = 256 << 20  # Framing makes a stream many times the size of what it says.
@@ -22,33 +27,43 @@ class ReplyTranslator:
     """
 
     def __init__(
-        self, exchange: ExchangeState, client: Codec, provider: Codec, progress: Progress, *, stream: bool, relay: bool
+        self, exchange: ExchangeState, progress: Progress, framing: Framing, *, stream: bool, may_relay: bool
     ) -> None:
-        self._exchange, self._client, self._provider = exchange, client, provider
-        self._progress, self._stream, self._may_relay = progress, stream, relay
-        self.reply = Reply(
-            exchange.context.seed, exchange.context.now, exchange.payload.get("model", ""), exchange.payload
-        )
+        self.reply = Reply(exchange.context.seed, exchange.context.now, exchange.model, exchange.payload)
         self.failure: Failure | None = None
-        self.heard = False  # The provider has sent an event.
+        self.has_content = False  # The client has had some, so no other provider can take over.
         self.events_heard = 0  # Pings and comments do not count.
         self.stopped_early = False  # A stop sequence ended the reply, and the provider is still writing.
-        self.has_content = False  # The client has had some, so there is no going back.
+        self._exchange = exchange
+        self._progress = progress
+        self._framing = framing
+        self._client_streams = stream
+        self._may_relay = may_relay
         self._parser = sse.Parser()
-        self._body: list[bytes] | None = None  # Of a provider that answers whole.
-        self._size = 0
-        self._began = False
-        self._connect(relay=relay and stream)
+        self._has_begun = False
+        self._whole_body: list[bytes] | None = None  # None while the provider streams.
+        self._room = MAX_STREAM_BYTES
+        self._last_event = sse.KEEP_ALIVE
+        self._set_up(relay=may_relay and stream)
 
-    def _connect(self, *, relay: bool) -> None:
-        exchange, reply, progress = self._exchange, self.reply, self._progress
-        self._relay: Relay | None = self._client.relay(reply, progress, exchange) if relay else None
-        self._writer = self._relay or (self._client.stream_writer if self._stream else StreamWriter)(reply, progress)
-        # A summary is not shown as it is written.
-        self.blocks = Blocks(
-            reply, StreamWriter(reply, progress) if exchange.compact else self._writer, exchange, watching=relay
-        )
-        self._reader = self._provider.reply_reader(self.blocks)
+    def _set_up(self, *, relay: bool) -> None:
+        """Connects the provider's reader to the client's writer, through the blocks."""
+        exchange = self._exchange
+        silent = StreamWriter(self.reply, self._progress)
+        self._relay: Relay | None = None
+        self._writer = silent
+        if relay:
+            self._relay = exchange.client.relay(self.reply, self._progress, exchange)
+            self._writer = self._relay
+        elif self._client_streams:
+            self._writer = exchange.client.stream_writer(self.reply, self._progress)
+        if relay:
+            self._blocks: Blocks = RelayedBlocks(self.reply, self._writer, exchange)
+        elif exchange.compact:
+            self._blocks = Blocks(self.reply, silent, exchange)  # A summary is not shown as it is written.
+        else:
+            self._blocks = Blocks(self.reply, self._writer, exchange)
+        self._reader = exchange.provider.reply_reader(self._blocks)
 
     @property
     def is_over(self) -> bool:
@@ -61,21 +76,21 @@ class ReplyTranslator:
 
     @property
     def is_complete(self) -> bool:
-        """The ending and the usage have come, though the stream is still open. `end` will finish the reply."""
+        """The ending and the usage have come, though the stream is still open."""
         return self._reader.is_complete
 
     @property
     def content_pieces(self) -> int:
         """Rises with each piece of text, reasoning or arguments, and with each part of the reply that begins."""
-        return self.blocks.content_pieces
+        return self._blocks.content_pieces
 
     @property
     def arguments_pieces(self) -> int:
-        return self.blocks.argument_pieces
+        return self._blocks.argument_pieces
 
     @property
     def in_call(self) -> bool:
-        return self.blocks.in_call
+        return self._blocks.in_call
 
     @property
     def is_relayed(self) -> bool:
@@ -84,50 +99,39 @@ class ReplyTranslator:
     def feed(self, chunk: bytes) -> bytes:
         if self.reply.ending or self.failure:
             return b""
-        self._size += len(chunk)
-        if not self._began and (chunk := chunk.lstrip(_BEFORE_BODY)):
-            self._began = True
-            if chunk.startswith((b"{", b"[", b"<")):
-                self._body = []
-                self.events_heard = 1
-                self._connect(relay=self._may_relay and not self._stream)
+        self._room -= len(chunk)
+        if not self._has_begun:
+            chunk = chunk.lstrip(_BEFORE_BODY)
+            self._begin(chunk)
         try:
-            if self._size > (limit := MAX_STREAM_BYTES if self._body is None else MAX_WHOLE_BYTES):
-                raise WireError(f"it is larger than {limit >> 20} MiB")
-            if self._body is not None:
-                self._body.append(chunk)
+            if self._room < 0:
+                raise self._too_large()
+            if self._whole_body is not None:
+                self._whole_body.append(chunk)
             else:
-                self._frames(self._parser.feed(chunk))
-                if self.reply.stop_sequence and not self.reply.ending:
-                    self.stopped_early = True
-                    self.blocks.finish_early()
+                self._read_frames(self._parser.feed(chunk))
         except (Failure, WireError) as error:
             self._record(error)
-        return self._content()
+        return self._take_content()
 
     def end(self, *, still_open: bool = False) -> bytes:
         """The provider's reply ended cleanly. For a client that does not stream, this gives its whole body.
 
         A stream that is `still_open` may be ended once it `has_ending`, without waiting for its closing event.
         """
-        whole = b""
+        relayed_body = b""
         try:
-            if self.is_over:
-                pass
-            elif still_open:
-                self._close(said_done=self.has_ending)
-            elif self._body is not None:
-                whole = self._whole(b"".join(self._body))
-            else:
-                self._frames([self._parser.end()])
-                self._close(said_done=False)
+            if not self.is_over:
+                relayed_body = self._read_to_end(still_open=still_open)
         except jsonio.UnfinishedJson:
             self._record(WireError("it ended early"))
         except (Failure, WireError) as error:
             self._record(error)
-        if self._stream:
-            return self._content()
-        return b"" if self.failure else whole or jsonio.dumps(self.response())
+        if self._client_streams:
+            return self._take_content()
+        if self.failure:
+            return b""
+        return relayed_body or jsonio.dumps(self.response())
 
     def keep_alive(self) -> bytes:
         self._writer.keep_alive()
@@ -141,93 +145,144 @@ class ReplyTranslator:
         """The finished reply, as the client has it."""
         if self._relay and self._relay.final:
             return self._relay.final
-        response = self._client.write_reply(self.reply)
-        return response | {"id": self._progress.id} if self._progress.id else response
+        response: Json = dict(self._exchange.client.write_reply(self.reply))
+        if self._progress.id:
+            response["id"] = self._progress.id
+        return response
 
     def as_not_stored(self, last: bytes) -> bytes:
         """The reply's last bytes, now saying that it was not stored."""
-        if not self._stream:
-            return jsonio.dumps(jsonio.loads(last) | {"store": False})
-        before, separator, frame = last.rstrip(b"\n").rpartition(b"\n\n")
-        event = jsonio.loads(sse.data_of(frame))
-        event["response"] = event.get("response", {}) | {"store": False}
-        return before + separator + sse.event_frame(event)
+        client = self._exchange.client
+        if not self._client_streams:
+            return jsonio.dumps(client.as_not_stored(jsonio.loads(last)))
+        name, data = self._last_event
+        corrected = jsonio.dumps(client.as_not_stored(jsonio.loads(data)))
+        return last.removesuffix(self._framing([self._last_event])) + self._framing([(name, corrected)])
 
     def kept(self) -> dict[str, str]:
-        """What to give back as `Context.recalled` on later turns."""
-        return saved_reasoning.keep(self.reply, self._exchange) if self._exchange.client == CHAT else {}
+        """The reasoning that the client cannot carry, to give back as `Context.recalled` on later turns."""
+        if self._exchange.client.carries_reasoning_state:
+            return {}
+        return saved_reasoning.to_save(self.reply, self._exchange)
 
     def read_error(self, body: bytes, status: int) -> Failure:
         """For a reply whose HTTP status says that it is an error."""
         return self._record(read_error_body(body, status))
 
-    def _frames(self, frames: list[bytes]) -> None:
-        reply, read, relay = self.reply, self._reader.event, self._relay
-        for frame in frames:
-            data = sse.data_of(frame)
-            if len(data) < 12:
-                if not (data := data.strip()):
-                    if (bare := frame.lstrip().removeprefix(b"error:").lstrip()).startswith((b"{", b"[")):
-                        raise read_error_body(bare, 200)  # Some servers leave the framing behind when they fail.
-                    continue
-                if data == b"[DONE]":
-                    return self._close(said_done=True)
-            event = jsonio.loads(data)
-            if type(event) is not dict:
-                raise read_error_body(data, 200)
-            self.heard = True
-            if event.get("type") not in _PINGS:
-                self.events_heard += 1
-            read(event)
-            if relay:
-                relay.forward(event, frame.lstrip(b"\n") + b"\n\n")
-            if reply.ending:
-                return self._conclude()
-        return None
+    def _begin(self, first_bytes: bytes) -> None:
+        """Providers do not always answer in the way that was asked, nor label it, so the first byte decides."""
+        self._has_begun = bool(first_bytes)
+        if first_bytes.startswith((b"{", b"[", b"<")):
+            self._whole_body = []
+            self._room -= MAX_STREAM_BYTES - MAX_WHOLE_BYTES
+            self.events_heard = 1
+            self._set_up(relay=self._may_relay and not self._client_streams)
 
-    def _close(self, *, said_done: bool) -> None:
+    def _too_large(self) -> WireError:
+        limit = MAX_STREAM_BYTES
+        if self._whole_body is not None:
+            limit = MAX_WHOLE_BYTES
+        return WireError(f"it is larger than {limit >> 20} MiB")
+
+    def _read_to_end(self, *, still_open: bool) -> bytes:
+        if self._whole_body is not None:
+            return self._read_whole(b"".join(self._whole_body))
+        if still_open:
+            self._close_stream(said_done=self.has_ending)
+        else:
+            self._read_frames([self._parser.end()])
+            self._close_stream(said_done=False)
+        return b""
+
+    def _read_frames(self, frames: list[bytes]) -> None:
+        reply = self.reply
+        read = self._reader.event
+        relay = self._relay
+        for frame in frames:
+            data = sse.data_of(frame).strip()
+            if not data:
+                _raise_unframed_error(frame)
+                continue
+            if data == b"[DONE]":
+                self._close_stream(said_done=True)
+                return
+            payload = jsonio.loads(data)
+            if type(payload) is not dict:
+                raise read_error_body(data, 200)
+            if payload.get("type") not in _PINGS:
+                self.events_heard += 1
+            read(payload)
+            if relay:
+                relay.forward(payload, data.replace(b"\n", b" "))
+            if reply.ending:
+                self._write_summary()
+                return
+        if reply.stop_sequence:
+            self.stopped_early = True
+            self._blocks.finish_early()
+
+    def _close_stream(self, *, said_done: bool) -> None:
         if self.reply.ending:
             return
         self._reader.end(said_done=said_done)
-        if not self.reply.ending:
-            raise WireError("it ended early" if self.heard else "it holds neither JSON nor events")
-        self._conclude()
+        if self.reply.ending:
+            self._write_summary()
+        elif self.events_heard:
+            raise WireError("it ended early")
+        else:
+            raise WireError("it holds neither JSON nor events")
 
-    def _whole(self, body: bytes) -> bytes:
-        payload = jsonio.loads(body) if body.startswith(b"{") else None
-        if not isinstance(payload, dict):
+    def _read_whole(self, body: bytes) -> bytes:
+        """Gives the client's body if it is relayed."""
+        if not body.startswith(b"{"):
             raise read_error_body(body, 200)
-        if payload.get("object") == "response.compaction" and self._exchange.client == self._exchange.provider:
-            self._connect(relay=True)  # Even of a lowered request: blocks have no place for the vendor's own.
+        payload = jsonio.loads(body)
+        if self._exchange.same_protocol and self._exchange.provider.reply_needs_a_relay(payload):
+            self._set_up(relay=True)
         self._reader.whole(payload)
-        self._conclude()
-        return self._relay.whole(payload, body) if self._relay else b""
+        self._write_summary()
+        if self._relay:
+            return self._relay.whole(payload, body)
+        return b""
 
-    def _conclude(self) -> None:
-        if self._exchange.compact:
-            block = compaction.summary_block(self.reply)
-            self.reply.blocks = [block]
-            self._writer.open(block)
-            self._writer.close(block)
-            self._writer.finish()
+    def _write_summary(self) -> None:
+        if not self._exchange.compact:
+            return
+        block = compaction.summary_block(self.reply)
+        self.reply.blocks = [block]
+        self._writer.open(block)
+        self._writer.close(block)
+        self._writer.finish()
 
     def _record(self, error: Failure | WireError) -> Failure:
-        self.failure = error if isinstance(error, Failure) else broken_reply(error)
-        self.reply.ending = None
+        if isinstance(error, WireError):
+            error = broken_reply(error)
+        if not self._exchange.same_protocol:
+            error.original = None
         if self._exchange.compact:
             self.reply.blocks = []
-        if self._exchange.client != self._exchange.provider:
-            self.failure.original = None
-        return self.failure
+        self.reply.ending = None
+        self.failure = error
+        return error
 
-    def _content(self) -> bytes:
-        if not self._writer.frames:
+    def _take_content(self) -> bytes:
+        if not self._writer.events:
             return b""
         self.has_content = True
         return self._take()
 
     def _take(self) -> bytes:
-        frames = self._writer.frames
-        data = b"".join(frames)
-        frames.clear()
+        events = self._writer.events
+        if not events:
+            return b""
+        self._last_event = events[-1]
+        data = self._framing(events)
+        events.clear()
         return data
+
+
+def _raise_unframed_error(frame: bytes) -> None:
+    """Some servers leave the framing behind when they fail."""
+    bare = frame.lstrip().removeprefix(b"error:").lstrip()
+    if bare.startswith((b"{", b"[")):
+        raise read_error_body(bare, 200)

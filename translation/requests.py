@@ -1,79 +1,106 @@
-"""A request's way to the provider: translated, lowered or relayed."""
+"""A request's three ways to the provider.
 
-from typing import Any, Required, TypedDict
+translated  Between two protocols, it is read into a conversation and written again.
+relayed     Within one protocol, it passes as it is, but for what Crosswire put in its history.
+lowered     Within one protocol, its content is rewritten, since it uses something that this provider lacks.
+"""
 
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json, WireError
+from itertools import islice
+from typing import Any, NamedTuple
+
+from crosswire.protocol import Json
 from crosswire.protocol.validation import validate, validate_request
-from crosswire.translation.codec import Codec, Pair
 from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.failure import Failure
+from crosswire.translation.losses import MAX_LISTED
+from crosswire.translation.pair import Pair
 from crosswire.translation.rules import caching, compaction, history, ids, media, tools
 
 _NOT_CARRIED = "this field is not carried"
-# Hints that coding agents send on every turn, and that only the protocol's own vendor knows.
-VENDOR_ONLY = {
-    ANTHROPIC: ("context_management", "diagnostics", "safeguards"),
-    RESPONSES: ("client_metadata", "context_management"),
-    CHAT: (),
-}
 
 
-class _Outline(TypedDict, total=False):
-    """As much of a request as must be right even when it is only relayed."""
-
-    model: Required[str]
-    messages: list[Json]
-    input: str | list[Json] | None
-    tools: list[Json] | None
-    stream: bool | None
+class Outgoing(NamedTuple):
+    body: Json
+    exchange: ExchangeState
+    relays_reply: bool  # The client can be given the provider's own reply.
 
 
-def check_outline(exchange: ExchangeState) -> None:
-    if exchange.client != RESPONSES and "messages" not in exchange.payload:
-        raise WireError("Field required", "messages")
-    validate(_Outline, exchange.payload, strict=True)
-
-
-def translate(pair: Pair, exchange: ExchangeState) -> Json:
-    request, body = _rewrite(exchange.payload, pair.client, pair.provider, exchange)
-    body = {"model": request.pop("model")} | body
+def translate(pair: Pair[Any, Any], exchange: ExchangeState) -> Outgoing:
+    request, body = _rewrite(exchange.payload, exchange)
+    del request["model"]
     if request.pop("stream", None):
-        body["stream"] = True
+        body = pair.provider.with_stream(body)
     pair.map_controls(request, body, exchange)
     for name, value in request.items():
         if value is not None and name not in pair.client.conversation_fields:
             exchange.losses.add(name, _NOT_CARRIED)
-    return body
+    return Outgoing(body, exchange, relays_reply=False)
 
 
-def lower(codec: Codec, exchange: ExchangeState) -> Json:
-    """For a third party's server of the client's protocol: the content is rewritten, and the controls stay."""
-    # History that the server holds cannot be rewritten, and the reader refuses it.
-    names = codec.conversation_fields | (
-        {"previous_response_id", "conversation"} if exchange.client == RESPONSES else set()
-    )
-    content = {name: value for name, value in exchange.payload.items() if name in names}
-    request, rewritten = _rewrite(content | {"model": exchange.payload["model"]}, codec, codec, exchange)
-    body = {name: value for name, value in exchange.payload.items() if name not in content}
-    for name in () if exchange.target.full_dialect else VENDOR_ONLY[exchange.client]:
-        if body.pop(name, None):
-            exchange.losses.add(name, "only the protocol's own vendor takes it")
-    if exchange.client == CHAT and caching.has_markers(content):
+def relay_or_lower(exchange: ExchangeState) -> Outgoing:
+    wire = exchange.client
+    payload = exchange.payload
+    validate(wire.outline_model, payload, strict=True)
+    has_unreadable_media = media.holds_unreadable(exchange)
+    relay_only_fields = wire.fields_that_need_a_relay(payload)
+    rewrites_reply = exchange.target.rewrite_replies and not relay_only_fields
+    if not (has_unreadable_media or rewrites_reply or wire.needs_lowering(payload, exchange)):
+        return _relay(exchange)
+    try:
+        body = _lower(exchange)
+    except Failure:
+        if has_unreadable_media or not wire.lowering_is_light:
+            raise
+        # It holds what a conversation cannot, such as audio, and the provider may well take that.
+        return _relay(ExchangeState(wire, wire, payload, exchange.context))
+    if wire.lowering_is_light and not rewrites_reply and tools.are_unchanged(exchange):
+        return Outgoing(body, exchange, relays_reply=True)
+    for name in relay_only_fields:
+        exchange.losses.add(name, "the reply is rebuilt for the sake of its tools, and has no place for this")
+    return Outgoing(body, exchange, relays_reply=False)
+
+
+def _relay(exchange: ExchangeState) -> Outgoing:
+    return Outgoing(exchange.client.relay_request(exchange.payload, exchange), exchange, relays_reply=True)
+
+
+def _lower(exchange: ExchangeState) -> Json:
+    """The content is rewritten, and the controls stay."""
+    wire = exchange.client
+    # History that the server holds cannot be rewritten, so the reader must see those fields and refuse them.
+    content_fields = wire.conversation_fields | wire.server_history_fields
+    content = {name: value for name, value in exchange.payload.items() if name in content_fields}
+    controls = {name: value for name, value in exchange.payload.items() if name not in content_fields}
+    request, rewritten = _rewrite(content | {"model": exchange.model}, exchange)
+    if not exchange.target.full_dialect:
+        for name in wire.vendor_only_fields:
+            if controls.pop(name, None):
+                exchange.losses.add(name, "only the protocol's own vendor takes it")
+    if caching.has_markers(content) and not caching.has_markers(rewritten):
         exchange.losses.add("cache_control", "cache markers are not kept when the messages are rewritten")
-    for name in request.keys() - content.keys() - {"model"}:  # Controls that the history changed on its way.
-        body[name] = (body[name] if isinstance(body.get(name), dict) else {}) | request[name]
-    return body | rewritten
+    # A message in the history may have set a control anew.
+    for name in request.keys() - content.keys() - {"model"}:
+        earlier = controls.get(name)
+        if not isinstance(earlier, dict):
+            earlier = {}
+        controls[name] = earlier | request[name]
+    return controls | rewritten
 
 
-def _rewrite(payload: Json, client: Codec, provider: Codec, exchange: ExchangeState) -> tuple[Json, Json]:
-    request: Any
-    request, unknown = validate_request(client.request_model, payload)
-    for path in unknown:
+def _rewrite(payload: Json, exchange: ExchangeState) -> tuple[Json, Json]:
+    """Gives the client's checked request, and the provider's without its controls."""
+    request, unknown_fields = validate_request(exchange.client.request_model, payload)
+    for path in islice(unknown_fields, MAX_LISTED + 1):
         exchange.losses.add(path, _NOT_CARRIED)
-    conversation = client.read_request(request, exchange)
+    conversation = exchange.client.read_request(request, exchange)
     if exchange.compact:
         compaction.ask_for_summary(conversation)
     history.repair(conversation, exchange)
     media.fit_to_provider(conversation.turns, exchange)
     tools.offer(conversation, exchange)
     ids.fit_to_provider(conversation.turns, exchange)
-    return request, provider.write_request(conversation, exchange)
+    return request, exchange.provider.write_request(conversation, exchange)
+
+
+# Until the callers ask the WireProtocol.
+VENDOR_ONLY = {"anthropic_messages": ("context_management", "diagnostics", "safeguards")}

@@ -3,23 +3,14 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from crosswire.addon.provider.destination import Destination, Provider
 from crosswire.addon.upstream.interface import Endpoint
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Header, Protocol
+from crosswire.protocol import Header, Protocol
+from crosswire.translation.registry import WIRES
+from crosswire.translation.wire import Action
 
-type Action = Literal["generate", "count", "compact"]
-
-_PATHS: dict[tuple[Protocol, Action], str] = {
-    (CHAT, "generate"): "/chat/completions",
-    (RESPONSES, "generate"): "/responses",
-    (RESPONSES, "count"): "/responses/input_tokens",
-    (RESPONSES, "compact"): "/responses/compact",
-    (ANTHROPIC, "generate"): "/messages",
-    (ANTHROPIC, "count"): "/messages/count_tokens",
-}
 _HOP = re.compile(
     rb"connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|proxy-.*|host|:.*"
     rb"|content-(length|encoding)|accept-encoding"
@@ -28,70 +19,96 @@ _ACCOUNT = re.compile(rb"organi[sz]ation|workspace|account|project|profile|user|
 _PROTOCOL_OWN = re.compile(rb"anthropic-.*|openai-beta")
 _ANY_REPLY = re.compile(rb"retry-after(-ms)?|x-should-retry|(x-|apim-)?request-id|(x-|anthropic-)?ratelimit(-.*)?")
 _ORIGINAL_REPLY = re.compile(rb"x-(codex|openai|claude|models|reasoning)-.*|openai-(processing-ms|version)")
-# Codex's newest models put their tools in the input, and say so here.
-_INPUT_TOOLS = b"x-openai-internal-codex-responses-lite"
+_USUAL_PORTS = {"https": 443, "http": 80}
 
 
-@lru_cache(maxsize=256)
-def endpoint(provider: Provider, action: Action) -> Endpoint:
-    """Chat Completions has only `generate`, and Anthropic Messages has no `compact`."""
+@lru_cache(maxsize=1024)
+def endpoint(provider: Provider, action: Action, *, model: str = "", stream: bool = False) -> Endpoint:
+    """`model` and `stream` are for the protocols that have them in the URL."""
+    wire = WIRES[provider.protocol]
     url = urlsplit(provider.base_url)
-    base = url.path.rstrip("/")
-    if provider.protocol == ANTHROPIC:
-        base = base.removesuffix("/v1") + "/v1"
-    elif provider.name != "original" and url.path != "/":
-        preset = provider.preset
-        if preset and preset.name == "azure" and base in ("", "/openai") and "api-version" not in url.query:
-            base = "/openai/v1"
-        elif not base:
-            usual = preset.urls.get(provider.protocol) if preset and preset.serves(provider.base_url) else None
-            base = urlsplit(usual).path if usual else "/v1"
-    tls = url.scheme == "https"
-    path = base + _PATHS[provider.protocol, action] + (f"?{url.query}" if url.query else "")
-    return Endpoint(tls, url.hostname or "", url.port or (443 if tls else 80), path)
+    path = wire.base_path(_base_path(provider, url)) + wire.provider_path(action, model=model, stream=stream)
+    return Endpoint(
+        url.scheme == "https", url.hostname or "", url.port or _USUAL_PORTS[url.scheme], with_query(path, url.query)
+    )
 
 
-def request_headers(
-    destination: Destination, key: str | None, client_protocol: Protocol, client_headers: Sequence[Header]
+def with_query(path: str, query: str) -> str:
+    if not query:
+        return path
+    if "?" in path:
+        return f"{path}&{query}"
+    return f"{path}?{query}"
+
+
+def _base_path(provider: Provider, url: SplitResult) -> str:
+    """Users often give a host alone. A lone slash says that the endpoints really are at the root."""
+    path = url.path.rstrip("/")
+    if provider.name == "original" or url.path == "/":
+        return path
+    preset = provider.preset
+    if preset and provider.protocol not in preset.urls:
+        preset = None
+    if preset and preset.name == "azure" and path in ("", "/openai") and "api-version" not in url.query:
+        return "/openai/v1"
+    if path:
+        return path
+    if preset and preset.serves(provider.base_url) and preset.urls[provider.protocol]:
+        return urlsplit(preset.urls[provider.protocol]).path
+    return urlsplit(WIRES[provider.protocol].vendor_url).path
+
+
+def provider_headers(
+    destination: Destination, client_protocol: Protocol, client_headers: Sequence[Header]
 ) -> list[Header]:
-    provider, profile = destination.provider, destination.profile
-    own = {name.encode(): value.encode() for name, value in profile.headers.items()}
+    """All but those that log in; see `auth/`."""
+    configured = {name.encode(): value.encode() for name, value in destination.profile.headers.items()}
     if destination.kind == "original":
-        sent = [(name.lower(), value) for name, value in client_headers]
-        named = {word.strip().lower() for name, value in sent if name == b"connection" for word in value.split(b",")}
-        return [
-            *(each for each in sent if not (_HOP.fullmatch(each[0]) or each[0] in named or each[0] in own)),
-            *own.items(),
-        ]
+        return [*_end_to_end(client_headers, configured), *configured.items()]
+    wire = WIRES[destination.provider.protocol]
     headers = {b"content-type": b"application/json", b"user-agent": b"crosswire"}
-    if provider.protocol == client_protocol:
-        takes_input_tools = profile.target.full_dialect and profile.target.tool_search
-        for name, value in client_headers:
-            name = name.lower()
-            if _is_protocol_own(name) or (name == _INPUT_TOOLS and takes_input_tools):
-                headers[name] = headers[name] + b"," + value if name in headers else value
-    if provider.protocol == ANTHROPIC:
-        headers.setdefault(b"anthropic-version", b"2023-06-01")
-        # A client that logged in to a subscription says so here, but its token stays behind.
-        betas = b",".join(filter(None, (headers.pop(b"anthropic-beta", b""), own.pop(b"anthropic-beta", b""))))
-        if betas := b",".join(beta for beta in betas.split(b",") if not beta.strip().startswith(b"oauth-")):
-            headers[b"anthropic-beta"] = betas
-    if key and profile.auth == "bearer":
-        headers[b"authorization"] = b"Bearer " + key.encode()
-    elif key:
-        headers[profile.auth.encode()] = key.encode()
-    return list((headers | own).items())
+    if wire.name == client_protocol:
+        for sent_name, value in client_headers:
+            name = sent_name.lower()
+            if not (_is_protocol_own(name) or wire.relays_header(name, destination.profile.target)):
+                continue
+            if name in headers:
+                value = headers[name] + b"," + value
+            headers[name] = value
+    return list(wire.provider_headers(headers, configured).items())
 
 
-def reply_headers(provider_headers: Sequence[Header], same_protocol: bool, original: bool) -> list[Header]:
-    return [
-        (name, value)
-        for sent_name, value in provider_headers
-        if _ANY_REPLY.fullmatch(name := sent_name.lower())
-        or (same_protocol and _is_protocol_own(name))
-        or (original and _ORIGINAL_REPLY.fullmatch(name))
-    ]
+def _end_to_end(client_headers: Sequence[Header], replaced: dict[bytes, bytes]) -> list[Header]:
+    """The client's headers, without those that are about its connection to Crosswire."""
+    headers = [(name.lower(), value) for name, value in client_headers]
+    left_out = set(replaced)
+    for name, value in headers:
+        if name == b"connection":
+            left_out.update(word.strip().lower() for word in value.split(b","))
+    return [(name, value) for name, value in headers if name not in left_out and not _HOP.fullmatch(name)]
+
+
+def reply_headers(headers: Sequence[Header], same_protocol: bool, original: bool) -> list[Header]:
+    allowed = []
+    for sent_name, value in headers:
+        name = sent_name.lower()
+        is_protocols = same_protocol and _is_protocol_own(name)
+        is_vendors = original and _ORIGINAL_REPLY.fullmatch(name)
+        if is_protocols or is_vendors or _ANY_REPLY.fullmatch(name):
+            allowed.append((name, value))
+    return allowed
 
 
 def _is_protocol_own(name: bytes) -> bool:
     return bool(_PROTOCOL_OWN.fullmatch(name) and not _ACCOUNT.search(name))
+
+
+# Until the callers ask the WireProtocol.
+__all__ = ["Action"]
+
+
+def request_headers(destination: Destination, key: None, protocol: Protocol, headers: Sequence[Header]) -> list[Header]:
+    login = {b"authorization": f"Bearer {key}".encode()}
+    if destination.profile.auth != "bearer":
+        login = {destination.profile.auth.encode(): str(key).encode()}
+    return provider_headers(destination, protocol, headers) + list(login.items() if key else ())

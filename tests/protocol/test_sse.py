@@ -37,4 +37,4 @@ def test_a_frame_that_never_ends_is_refused(monkeypatch):
 
 
 def test_an_event_name_cannot_start_another_line():
-    assert sse.event_frame({"type": "a\n\nb"}) == b'event: ab\ndata: {"type":"a\\n\\nb"}\n\n'
+    assert sse.frame([sse.named({"type": "a\n\nb"})]) == b'event: ab\ndata: {"type":"a\\n\\nb"}\n\n'

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from crosswire.translation.rules.tokens import estimate_request, estimate_text
+from crosswire.translation.registry import WIRES
+from crosswire.translation.rules.tokens import estimate_text
 from tests.support.protocols import MESSAGES, PROTOCOLS, RESPONSES
 from tests.translation.asking import File, ask
 
@@ -40,6 +41,12 @@ def reported(exchange):
     return most("prompt_tokens") or most("input_tokens")
 
 
+def protocol_of(corpus, exchange):
+    if corpus != "auxiliary":
+        return corpus
+    return MESSAGES if "messages" in exchange["request"] else RESPONSES
+
+
 @pytest.fixture(scope="module")
 def samples():
     """(kind, counted, estimated) for each recorded request that holds all that was counted."""
@@ -55,7 +62,7 @@ def samples():
             if not hosted and '"executed_tools"' not in exchange["body"] and (counted := reported(exchange)):
                 text = json.dumps(request)
                 kind = "media" if MEDIA.search(text) else "opaque" if OPAQUE.search(text) else "text"
-                found.append((kind, counted, estimate_request(request)))
+                found.append((kind, counted, WIRES[protocol_of(name, exchange)].estimate_tokens(request)))
     return found
 
 
@@ -106,7 +113,8 @@ def test_dense_text_is_counted_above_a_multilingual_tokeniser_and_not_far_above_
 
 def test_a_blob_counts_for_the_reasoning_in_it_not_for_its_ciphertext():
     def added(protocol, spell):
-        return estimate_request(ask(protocol, spell(NOISE))) - estimate_request(ask(protocol, spell("")))
+        estimate = WIRES[protocol].estimate_tokens
+        return estimate(ask(protocol, spell(NOISE))) - estimate(ask(protocol, spell("")))
 
     assert added(RESPONSES, lambda blob: {"type": "reasoning", "encrypted_content": blob}) == 1000
     assert added(MESSAGES, lambda blob: ("assistant", {"type": "redacted_thinking", "data": blob})) == 1000
@@ -116,7 +124,7 @@ def test_a_blob_counts_for_the_reasoning_in_it_not_for_its_ciphertext():
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_an_image_costs_the_same_however_many_bytes_it_has(protocol):
     small, large = (ask(protocol, ("user", File("image/png", NOISE * times))) for times in (1, 200))
-    assert estimate_request(small) == estimate_request(large) < 3000
+    assert WIRES[protocol].estimate_tokens(small) == WIRES[protocol].estimate_tokens(large) < 3000
 
 
 @pytest.mark.parametrize("length", [10, 90, 100, 4_100, 50_000])

@@ -1,25 +1,24 @@
 """An Anthropic Messages client on an OpenAI Chat Completions provider."""
 
-from crosswire.protocol import Json
-from crosswire.protocol.anthropic_messages import Request
-from crosswire.translation.codec import Pair
-from crosswire.translation.codecs import anthropic_messages, openai_chat_completions
+from crosswire.protocol.anthropic_messages import Request as ClientRequest
+from crosswire.protocol.openai_chat_completions import Request as ProviderRequest
+from crosswire.translation.codecs.anthropic_messages import controls as client
+from crosswire.translation.codecs.anthropic_messages.wire_protocol import ANTHROPIC_MESSAGES
+from crosswire.translation.codecs.openai_chat_completions import controls as provider
+from crosswire.translation.codecs.openai_chat_completions.wire_protocol import OPENAI_CHAT_COMPLETIONS
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import caching, controls, reasoning, stops
+from crosswire.translation.pair import Pair
+from crosswire.translation.rules import controls
 
 
-def map_controls(request: Request, body: Json, exchange: ExchangeState) -> None:
-    controls.carry(request, body, *controls.SAMPLING)
-    controls.put(body, "max_completion_tokens", request.pop("max_tokens", None))
-    controls.ask_chat_for_usage(body)
-    wanted = stops.checked(request.pop("stop_sequences", None), "stop_sequences")
-    controls.put(body, "stop", wanted[: exchange.target.max_stop_sequences] or None)
-    exchange.stops = wanted[exchange.target.max_stop_sequences :]
-    thinking, config = request.pop("thinking", None), request.pop("output_config", None) or {}
-    controls.put(body, "reasoning_effort", reasoning.effort_for_openai(thinking, config.get("effort"), exchange))
-    if schema := controls.schema_for_openai(request, config, exchange):
-        body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    caching.key_from_user_id(request, body, exchange)
+def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
+    controls.carry_sampling(request, body)
+    provider.put_limit(body, request.pop("max_tokens", None))
+    provider.put_stops(body, client.take_stops(request), exchange)
+    provider.put_effort(body, client.take_effort(request, exchange))
+    provider.put_format(body, client.take_format(request, exchange))
+    client.drop_user_id(request, exchange)
+    provider.put_cache_key(body, None, exchange)
 
 
-PAIR = Pair(anthropic_messages.CODEC, openai_chat_completions.CODEC, map_controls)
+PAIR = Pair(ANTHROPIC_MESSAGES, OPENAI_CHAT_COMPLETIONS, map_controls)

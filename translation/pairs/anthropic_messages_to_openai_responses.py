@@ -1,26 +1,25 @@
 """An Anthropic Messages client on an OpenAI Responses provider."""
 
-from crosswire.protocol import Json
-from crosswire.protocol.anthropic_messages import Request
-from crosswire.translation.codec import Pair
-from crosswire.translation.codecs import anthropic_messages, openai_responses
+from crosswire.protocol.anthropic_messages import Request as ClientRequest
+from crosswire.protocol.openai_responses import Request as ProviderRequest
+from crosswire.translation.codecs.anthropic_messages import controls as client
+from crosswire.translation.codecs.anthropic_messages.wire_protocol import ANTHROPIC_MESSAGES
+from crosswire.translation.codecs.openai_responses import controls as provider
+from crosswire.translation.codecs.openai_responses.wire_protocol import OPENAI_RESPONSES
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import caching, controls, reasoning, stops
+from crosswire.translation.pair import Pair
+from crosswire.translation.rules import controls
 
 
-def map_controls(request: Request, body: Json, exchange: ExchangeState) -> None:
-    controls.carry(request, body, *controls.SAMPLING)
-    controls.limit_responses(body, request.pop("max_tokens", None), exchange)
-    exchange.stops = stops.checked(request.pop("stop_sequences", None), "stop_sequences")
-    thinking, config = request.pop("thinking", None), request.pop("output_config", None) or {}
-    wanted: Json = {}
-    controls.put(wanted, "effort", reasoning.effort_for_openai(thinking, config.get("effort"), exchange))
-    if thinking and thinking["type"] != "disabled" and thinking.get("display") not in (None, "omitted"):
-        wanted["summary"] = "auto"
-    controls.put(body, "reasoning", wanted or None)
-    if schema := controls.schema_for_openai(request, config, exchange):
-        body["text"] = {"format": {"type": "json_schema", **schema}}
-    caching.key_from_user_id(request, body, exchange)
+def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
+    controls.carry_sampling(request, body)
+    provider.put_limit(body, request.pop("max_tokens", None), exchange)
+    provider.put_stops(client.take_stops(request), exchange)
+    wants_summary = client.wants_summary(request)
+    provider.put_reasoning(body, client.take_effort(request, exchange), with_summary=wants_summary)
+    provider.put_text(body, client.take_format(request, exchange))
+    client.drop_user_id(request, exchange)
+    provider.put_cache_key(body, None, exchange)
 
 
-PAIR = Pair(anthropic_messages.CODEC, openai_responses.CODEC, map_controls)
+PAIR = Pair(ANTHROPIC_MESSAGES, OPENAI_RESPONSES, map_controls)

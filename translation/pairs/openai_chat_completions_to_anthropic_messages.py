@@ -1,23 +1,27 @@
 """An OpenAI Chat Completions client on an Anthropic Messages provider."""
 
-from crosswire.protocol import Json
-from crosswire.protocol.openai_chat_completions import Request
-from crosswire.translation.codec import Pair
-from crosswire.translation.codecs import anthropic_messages, openai_chat_completions
+from crosswire.protocol.anthropic_messages import Request as ProviderRequest
+from crosswire.protocol.openai_chat_completions import Request as ClientRequest
+from crosswire.translation.codecs.anthropic_messages import controls as provider
+from crosswire.translation.codecs.anthropic_messages.wire_protocol import ANTHROPIC_MESSAGES
+from crosswire.translation.codecs.openai_chat_completions import controls as client
+from crosswire.translation.codecs.openai_chat_completions.wire_protocol import OPENAI_CHAT_COMPLETIONS
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import controls, reasoning, stops
+from crosswire.translation.pair import Pair
+from crosswire.translation.rules import controls, openai_shared
 
 
-def map_controls(request: Request, body: Json, exchange: ExchangeState) -> None:
-    request.pop("stream_options", None)  # The reply writer honours it.
-    controls.openai_to_anthropic(request, body, controls.chat_limit(request), exchange)
-    wanted = stops.checked(request.pop("stop", None), "stop")
-    # Anthropic refuses a stop sequence of white space alone.
-    controls.put(body, "stop_sequences", [stop for stop in wanted if not stop.isspace()] or None)
-    exchange.stops = [stop for stop in wanted if stop.isspace()]
-    reasoning.ask_anthropic(body, request.pop("reasoning_effort", None), None, "reasoning_effort", exchange)
-    if shape := request.pop("response_format", None):
-        controls.format_for_anthropic(body, shape["type"], shape.get("json_schema", {}), "response_format", exchange)
+def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
+    client.take_stream_options(request)
+    provider.put_limit(body, client.take_limit(request), exchange)
+    controls.carry_sampling(request, body)
+    provider.cap_temperature(body, exchange)
+    provider.put_user(body, openai_shared.take_user(request))
+    provider.put_stops(body, client.take_stops(request), exchange)
+    provider.put_reasoning(body, request.pop("reasoning_effort", None), exchange, path="reasoning_effort")
+    provider.put_format(body, client.take_format(request), exchange)
+    if exchange.target.prompt_caching:
+        request.pop("prompt_cache_key", None)  # Cache markers do its work.
 
 
-PAIR = Pair(openai_chat_completions.CODEC, anthropic_messages.CODEC, map_controls)
+PAIR = Pair(OPENAI_CHAT_COMPLETIONS, ANTHROPIC_MESSAGES, map_controls)

@@ -1,31 +1,28 @@
 """An OpenAI Chat Completions client on an OpenAI Responses provider."""
 
-from crosswire.protocol import Json
-from crosswire.protocol.openai_chat_completions import Request
-from crosswire.translation.codec import Pair
-from crosswire.translation.codecs import openai_chat_completions, openai_responses
+from crosswire.protocol.openai_chat_completions import Request as ClientRequest
+from crosswire.protocol.openai_responses import Request as ProviderRequest
+from crosswire.translation.codecs.openai_chat_completions import controls as client
+from crosswire.translation.codecs.openai_chat_completions.wire_protocol import OPENAI_CHAT_COMPLETIONS
+from crosswire.translation.codecs.openai_responses import controls as provider
+from crosswire.translation.codecs.openai_responses.wire_protocol import OPENAI_RESPONSES
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import caching, controls, stops
+from crosswire.translation.pair import Pair
+from crosswire.translation.rules import controls, openai_shared
 
 
-def map_controls(request: Request, body: Json, exchange: ExchangeState) -> None:
-    request.pop("stream_options", None)  # The reply writer honours it.
-    controls.carry(request, body, *controls.SAMPLING, *controls.OPENAI_HINTS, "metadata")
-    controls.limit_responses(body, controls.chat_limit(request), exchange)
-    exchange.stops = stops.checked(request.pop("stop", None), "stop")
-    if effort := request.pop("reasoning_effort", None):
-        body["reasoning"] = {"effort": effort}
-    text: Json = {}
-    controls.carry(request, text, "verbosity")
-    if shape := request.pop("response_format", None):
-        text["format"] = {"type": shape["type"]}
-        if shape["type"] == "json_schema":
-            text["format"] |= {"strict": False} | controls.schema_fields(shape.get("json_schema", {}))
-        elif shape["type"] == "json_object" and "json" in body.get("instructions", "").lower():
-            # Both protocols want the word in a message, and here the system prompt is not one.
-            body["input"].insert(0, {"type": "message", "role": "developer", "content": controls.ONLY_JSON})
-    controls.put(body, "text", text or None)
-    caching.add_cache_key(body, request.pop("prompt_cache_key", None), exchange)
+def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
+    client.take_stream_options(request)
+    controls.carry_sampling(request, body)
+    openai_shared.carry_hints(request, body)
+    metadata = request.pop("metadata", None)
+    if metadata is not None:
+        body["metadata"] = metadata
+    provider.put_limit(body, client.take_limit(request), exchange)
+    provider.put_stops(client.take_stops(request), exchange)
+    provider.put_reasoning(body, request.pop("reasoning_effort", None))
+    provider.put_text(body, client.take_format(request), request.pop("verbosity", None))
+    provider.put_cache_key(body, request.pop("prompt_cache_key", None), exchange)
 
 
-PAIR = Pair(openai_chat_completions.CODEC, openai_responses.CODEC, map_controls)
+PAIR = Pair(OPENAI_CHAT_COMPLETIONS, OPENAI_RESPONSES, map_controls)

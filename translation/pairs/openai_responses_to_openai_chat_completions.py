@@ -1,29 +1,29 @@
 """An OpenAI Responses client on an OpenAI Chat Completions provider."""
 
-from crosswire.protocol import Json
-from crosswire.protocol.openai_responses import Request
-from crosswire.translation.codec import Pair
-from crosswire.translation.codecs import openai_chat_completions, openai_responses
+from crosswire.protocol.openai_chat_completions import Request as ProviderRequest
+from crosswire.protocol.openai_responses import Request as ClientRequest
+from crosswire.translation.codecs.openai_chat_completions import controls as provider
+from crosswire.translation.codecs.openai_chat_completions.wire_protocol import OPENAI_CHAT_COMPLETIONS
+from crosswire.translation.codecs.openai_responses import controls as client
+from crosswire.translation.codecs.openai_responses.wire_protocol import OPENAI_RESPONSES
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import caching, controls
+from crosswire.translation.pair import Pair
+from crosswire.translation.rules import controls, openai_shared
 
 
-def map_controls(request: Request, body: Json, exchange: ExchangeState) -> None:
-    controls.carry(request, body, *controls.SAMPLING, *controls.OPENAI_HINTS)
-    controls.put(body, "max_completion_tokens", request.pop("max_output_tokens", None))
-    controls.ask_chat_for_usage(body)
-    # A summary needs no asking for: Chat providers send whatever reasoning they have.
-    controls.put(body, "reasoning_effort", (request.pop("reasoning", None) or {}).get("effort"))
-    text = request.pop("text", None) or {}
-    if (shape := text.get("format")) and shape["type"] != "text":
-        body["response_format"] = {"type": shape["type"]}
-        if shape["type"] == "json_schema":
-            body["response_format"]["json_schema"] = controls.schema_fields(shape)
-    if exchange.target.full_dialect:
-        controls.put(body, "verbosity", text.get("verbosity"))
-    elif text.get("verbosity"):
+def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
+    controls.carry_sampling(request, body)
+    openai_shared.carry_hints(request, body)
+    provider.put_limit(body, request.pop("max_output_tokens", None))
+    effort, _ = client.take_reasoning(request)
+    provider.put_effort(body, effort)
+    output_format, verbosity = client.take_text(request)
+    provider.put_format(body, output_format)
+    if verbosity and exchange.target.full_dialect:
+        body["verbosity"] = verbosity
+    elif verbosity:
         exchange.losses.add("text.verbosity", "only OpenAI's own models take it")
-    caching.add_cache_key(body, request.pop("prompt_cache_key", None), exchange)
+    provider.put_cache_key(body, request.pop("prompt_cache_key", None), exchange)
 
 
-PAIR = Pair(openai_responses.CODEC, openai_chat_completions.CODEC, map_controls)
+PAIR = Pair(OPENAI_RESPONSES, OPENAI_CHAT_COMPLETIONS, map_controls)

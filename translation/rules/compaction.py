@@ -1,12 +1,12 @@
 """Codex asks the server to compact its history. Here the provider writes a summary, which travels in an envelope."""
 
-from crosswire.protocol import Json
 from crosswire.translation import envelope
 from crosswire.translation.conversation import Conversation, Text, Turn
 from crosswire.translation.events import Block, Reply
 from crosswire.translation.failure import Failure, bad_request
 
-_KIND, _ANY_ISSUER = "compaction", "any"
+_KIND = "compaction"
+_ANY_ISSUER = "any"
 _REQUEST = (
     "This conversation is about to be replaced by a summary, which you write now. Another model will carry on from "
     "it alone. Give the user's goals and constraints, what has been done and found, the state of any files, the "
@@ -21,7 +21,9 @@ UNREADABLE = (
 def ask_for_summary(conversation: Conversation) -> None:
     """The tools stay, since they lead the cached prefix."""
     conversation.turns.append(Turn("user", [Text(_REQUEST)]))
-    conversation.choice, conversation.chosen, conversation.allowed = "none", None, None
+    conversation.choice = "none"
+    conversation.chosen = None
+    conversation.allowed = None
 
 
 def summary_block(reply: Reply) -> Block:
@@ -33,9 +35,11 @@ def summary_block(reply: Reply) -> Block:
 
 
 def expand(blob: str | None, path: str) -> str:
-    content = envelope.unseal(blob or "", _KIND, _ANY_ISSUER) or {}
+    if not blob or not envelope.is_ours(blob):
+        raise bad_request(path, UNREADABLE)
+    content = envelope.unseal(blob, _KIND, _ANY_ISSUER) or {}
     if not isinstance(content.get("summary"), str):
-        raise bad_request(path, "this compaction item is damaged" if envelope.is_ours(blob) else UNREADABLE)
+        raise bad_request(path, "this compaction item is damaged")
     return introduce(content["summary"])
 
 
@@ -43,26 +47,14 @@ def introduce(summary: str) -> str:
     return f"The earlier part of this conversation was replaced by this summary:\n\n{summary}"
 
 
-def with_trigger(payload: Json) -> Json:
-    """A request to `/responses/compact`, as the ordinary request that asks for the same."""
-    return payload | {"input": [*_items(payload), {"type": "compaction_trigger"}], "stream": False}
+# Until the callers ask the WireProtocol.
+def with_trigger(payload: dict[str, object]) -> dict[str, object]:
+    from crosswire.translation import registry
+
+    return registry.CODEX.compaction_request(payload)
 
 
-def as_resource(response: Json, payload: Json) -> Json:
-    """The reply of `/responses/compact`: the user's messages, then the one compaction item."""
-    said = [
-        item for item in _items(payload) if item.get("role") in ("user", "developer", "system") and "content" in item
-    ]
-    messages = [
-        {"id": f"msg_{response['id'].removeprefix('resp_')}u{place}", "type": "message", "status": "completed"}
-        | item
-        | {"content": [{"type": "input_text", "text": text}] if isinstance(text := item["content"], str) else text}
-        for place, item in enumerate(said)
-    ]
-    shared = {name: response[name] for name in ("id", "created_at", "usage")}
-    return shared | {"object": "response.compaction", "output": messages + response["output"]}
+def as_resource(response: dict[str, object], payload: dict[str, object]) -> dict[str, object]:
+    from crosswire.translation import registry
 
-
-def _items(payload: Json) -> list[Json]:
-    items = payload.get("input") or []
-    return items if isinstance(items, list) else [{"role": "user", "content": items}]
+    return registry.CODEX.compaction_reply(response, payload)

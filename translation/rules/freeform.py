@@ -5,18 +5,22 @@ import re
 from crosswire.protocol import Json, jsonio
 from crosswire.translation.conversation import Call, Tool
 
-SCHEMA: Json = {
-    "type": "object",
-    "properties": {"input": {"type": "string", "description": "The tool's whole input, as raw text."}},
-    "required": ["input"],
-    "additionalProperties": False,
-}
-
 _OPENING = re.compile(r'\{\s*"input"\s*:\s*"')
 # The longest run that can be decoded now: no half of an escape, nor of a surrogate pair.
 _DECODABLE = re.compile(
     r'(?:[^"\\]++|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}(?:\\u[dD][c-fC-F]\w\w|(?=[^\\]|\\[^u]|\\u\w{4})))*+'
 )
+_LONGEST_OPENING = 64
+_LONGEST_ESCAPE = 12  # A surrogate pair.
+
+
+def schema() -> Json:
+    return {
+        "type": "object",
+        "properties": {"input": {"type": "string", "description": "The tool's whole input, as raw text."}},
+        "required": ["input"],
+        "additionalProperties": False,
+    }
 
 
 def tool(name: str, description: str | None, syntax: str | None, grammar: str | None) -> Tool:
@@ -32,10 +36,13 @@ def call(call_id: str | None, name: str, text: str | None) -> Call:
 
 def input_of(arguments: Json) -> str:
     """Models also call the one argument `patch` or `code`."""
-    if isinstance(text := arguments.get("input"), str):
+    text = arguments.get("input")
+    if isinstance(text, str):
         return text
     values = list(arguments.values()) or [""]
-    return values[0] if len(values) == 1 and isinstance(values[0], str) else jsonio.dumps_text(arguments)
+    if len(values) == 1 and isinstance(values[0], str):
+        return values[0]
+    return jsonio.dumps_text(arguments)
 
 
 class Unwrapper:
@@ -54,13 +61,15 @@ class Unwrapper:
         if not self._inside:
             opening = _OPENING.match(pending)
             if not opening:
-                self._pending, self._over = pending, len(pending) > 64
+                self._pending = pending
+                self._over = len(pending) > _LONGEST_OPENING
                 return ""
-            pending, self._inside = pending[opening.end() :], True
+            pending = pending[opening.end() :]
+            self._inside = True
         run = _DECODABLE.match(pending)
         assert run  # It matches the empty string too.
         self._pending = pending[run.end() :]
-        self._over = self._pending.startswith('"') or len(self._pending) > 12
+        self._over = self._pending.startswith('"') or len(self._pending) > _LONGEST_ESCAPE
         text: str = jsonio.loads(f'"{run[0]}"')
         self.given.append(text)
         return text

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from crosswire.protocol import ANTHROPIC, Json, jsonio
+from crosswire.protocol import Json, jsonio
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Turn
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
@@ -17,19 +17,20 @@ GO_ON = "Continue."
 
 
 def repair(conversation: Conversation, exchange: ExchangeState) -> None:
-    """Afterwards an assistant's turn is one turn, and one result for each of its calls leads the next."""
+    """Afterwards an assistant's turn is one turn, and the next turn begins with one result for each of its calls."""
     history = _History(exchange)
     for turn in conversation.turns:
         if turn.role == "assistant":
-            history.say(turn.parts)
+            history.add_assistant_parts(turn.parts)
         elif turn.role == "system" and history.is_empty:
             conversation.system += _texts_only(turn.parts)
         else:
-            history.hear(turn)
-    turns = history.end_round()
+            history.add_other_turn(turn)
+    history.end_round()
+    turns = history.turns
     conversation.system = [text for text in conversation.system if has_words(text.text)]
     if not turns and not conversation.system:
-        raise bad_request("input" if "messages" not in exchange.payload else "messages", "the conversation is empty")
+        raise bad_request(exchange.client.history_field, "the conversation is empty")
     if not turns or (turns[-1].role == "assistant" and not exchange.target.prefill):
         turns.append(Turn("user", [Text(GO_ON)]))
     conversation.turns = turns
@@ -46,7 +47,9 @@ def joined(parts: Iterable[Part]) -> str:
 def result_text(result: Result) -> str:
     """For the protocols that have no error flag."""
     text = joined(result.content)
-    return f"Error: {text}" if result.is_error else text
+    if result.is_error:
+        return f"Error: {text}"
+    return text
 
 
 def stand_in(kind: str, item: Json, path: str, exchange: ExchangeState) -> Text:
@@ -67,86 +70,102 @@ def _readable(value: Any) -> Any:
 
 
 class _History:
-    """Built in rounds: one assistant turn, and all that comes before the next."""
+    """Built in rounds. A round is one assistant turn, and all that comes before the next."""
 
     def __init__(self, exchange: ExchangeState) -> None:
+        self.turns: list[Turn] = []
         self._exchange = exchange
-        self._turns: list[Turn] = []
-        self._said: list[Part] = []
+        self._begin_round()
+
+    def _begin_round(self) -> None:
+        self._assistant_parts: list[Part] = []
         self._results: list[Result | None] = []  # One place for each call.
         self._places: dict[str, int] = {}  # Where the next result with that id goes.
-        self._twins: dict[str, deque[int]] = {}  # Some providers give several calls one id.
-        self._heard: list[Turn] = []
+        self._later_places: dict[str, deque[int]] = {}  # Some providers give several calls one id.
+        self._other_turns: list[Turn] = []
         self._is_answered = False
 
     @property
     def is_empty(self) -> bool:
-        return not (self._turns or self._said or self._is_answered)
+        return not (self.turns or self._assistant_parts or self._is_answered)
 
-    def say(self, parts: list[Part]) -> None:
+    def add_assistant_parts(self, parts: list[Part]) -> None:
         if self._is_answered:
             self.end_round()
         for part in parts:
             if type(part) is Call:
                 place = len(self._results)
                 if self._places.setdefault(part.id, place) != place:
-                    self._twins.setdefault(part.id, deque()).append(place)
+                    self._later_places.setdefault(part.id, deque()).append(place)
                 self._results.append(None)
             elif type(part) is Media:
                 raise bad_request(part.path, "this provider takes no image or file in an assistant's message")
             elif type(part) is Text and not has_words(part.text):
                 continue
-            self._said.append(part)
+            self._assistant_parts.append(part)
 
-    def hear(self, turn: Turn) -> None:
+    def add_other_turn(self, turn: Turn) -> None:
         parts: list[Part] = []
         for part in turn.parts:
             if type(part) is Result:
                 self._is_answered = True
-                parts += self._take(part)
+                parts += self._place_result(part)
             elif type(part) is not Text or has_words(part.text):
                 parts.append(part)
-        if parts:
-            self._is_answered = True
-            self._heard.append(_late_system(parts, self._exchange) if turn.role == "system" else Turn("user", parts))
+        if not parts:
+            return
+        self._is_answered = True
+        if turn.role == "system":
+            self._other_turns.append(_late_system(parts, self._exchange))
+        else:
+            self._other_turns.append(Turn("user", parts))
 
-    def end_round(self) -> list[Turn]:
-        said, heard, turns = self._said, self._heard, self._turns
-        # Reasoning must lead to something: alone it is dropped, and at the end it moves to the front.
-        end = len(said)
-        while end and type(said[end - 1]) is Reasoning:
-            end -= 1
-        if end:
-            turns.append(Turn("assistant", said if end == len(said) else said[end:] + said[:end]))
+    def end_round(self) -> None:
+        assistant_parts = _with_reasoning_in_place(self._assistant_parts)
+        if assistant_parts:
+            self.turns.append(Turn("assistant", assistant_parts))
+        others = self._other_turns
         if self._results:
-            answers: list[Part] = [result or self._missing() for result in self._results]
-            if heard and heard[0].role == "user":
-                answers += heard.pop(0).parts
-            turns.append(Turn("user", answers))
-        turns += heard
-        self._said, self._results, self._places, self._twins, self._heard = [], [], {}, {}, []
-        self._is_answered = False
-        return turns
+            answers: list[Part] = [result or self._missing_result() for result in self._results]
+            if others and others[0].role == "user":
+                answers += others.pop(0).parts
+            self.turns.append(Turn("user", answers))
+        self.turns += others
+        self._begin_round()
 
-    def _take(self, result: Result) -> Sequence[Part]:
-        """Gives what must be shown as text instead."""
+    def _place_result(self, result: Result) -> Sequence[Part]:
+        """Gives what must be shown as text instead, if the result has no call."""
         result.content = [part for part in result.content if type(part) is not Text or has_words(part.text)]
         place = self._places.get(result.call_id)
         if place is None:
             self._exchange.losses.add("history", "a tool result with no call before it is shown as text")
             return [Text(f"[Result of tool call {result.call_id}]"), *result.content]
-        if twins := self._twins.get(result.call_id):
-            self._places[result.call_id] = twins.popleft()
-        if earlier := self._results[place]:
+        later_places = self._later_places.get(result.call_id)
+        if later_places:
+            self._places[result.call_id] = later_places.popleft()
+        earlier = self._results[place]
+        if earlier:
             earlier.content += result.content
             earlier.is_error |= result.is_error
         else:
             self._results[place] = result
         return ()
 
-    def _missing(self) -> Result:
+    def _missing_result(self) -> Result:
         self._exchange.losses.add("history", "a tool call with no result was given an error result")
         return Result("", [Text(NO_RESULT)], is_error=True)
+
+
+def _with_reasoning_in_place(parts: list[Part]) -> list[Part]:
+    """Providers demand that reasoning lead to something. Alone it is dropped, and at the end it moves to the front."""
+    end = len(parts)
+    while end and type(parts[end - 1]) is Reasoning:
+        end -= 1
+    if end == len(parts):
+        return parts
+    if end == 0:
+        return []
+    return parts[end:] + parts[:end]
 
 
 def _texts_only(parts: list[Part]) -> list[Text]:
@@ -157,7 +176,8 @@ def _texts_only(parts: list[Part]) -> list[Text]:
 
 
 def _late_system(parts: list[Part], exchange: ExchangeState) -> Turn:
-    has_role = exchange.target.full_dialect and exchange.target.late_system and exchange.provider != ANTHROPIC
+    target = exchange.target
+    has_role = exchange.provider.has_system_role and target.full_dialect and target.late_system
     if has_role and all(type(part) is Text for part in parts):
         return Turn("system", parts)
     for part in parts:

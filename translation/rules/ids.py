@@ -1,10 +1,13 @@
-"""Tool call ids: unique for the client, acceptable to the provider, and the provider's own again on the way back."""
+"""Tool call ids: unique for the client, acceptable to the provider, and the provider's own again on the way back.
+
+An id that is minted here stays in clients' histories, so its form is a stored format:
+
+    xw <3 hex digits: the issuer> <10 hex digits: unique> [_ <the provider's own id, with odd characters as -XX>]
+"""
 
 import re
-from collections.abc import Iterator
 from hashlib import sha256
 
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json
 from crosswire.translation.conversation import Call, Result, Turn
 from crosswire.translation.exchange_state import ExchangeState
 
@@ -12,12 +15,7 @@ MARK = "xw"  # In every id that is minted here, so that it can be told from a ve
 
 _PLAIN = re.compile(r"[A-Za-z0-9_-]{16,64}")
 _COUNTER = re.compile(r"[_-]\d{1,4}$")
-_MINTED = re.compile(rf"{MARK}([0-9a-f]{{3}})[0-9a-f]{{10}}_((?:[A-Za-z0-9_]|-[0-9a-f]{{2}})+)")
-_ACCEPTED = {
-    ANTHROPIC: re.compile(r"[A-Za-z0-9_-]+"),
-    CHAT: re.compile(r".{1,40}"),
-    RESPONSES: re.compile(r".{1,64}"),
-}
+_MINTED_CALL = re.compile(rf"{MARK}([0-9a-f]{{3}})[0-9a-f]{{10}}_((?:[A-Za-z0-9_]|-[0-9a-f]{{2}})+)")
 _NINE = re.compile(r"[A-Za-z0-9]{9}")
 
 
@@ -35,55 +33,46 @@ def is_distinctive(call_id: str) -> bool:
     return bool(_PLAIN.fullmatch(call_id)) and not _COUNTER.search(call_id)
 
 
-def _accepted(exchange: ExchangeState) -> re.Pattern[str]:
-    return _NINE if exchange.target.call_ids == "nine_alphanumerics" else _ACCEPTED[exchange.provider]
-
-
-def is_accepted(call_id: str, exchange: ExchangeState) -> bool:
-    return bool(_accepted(exchange).fullmatch(call_id))
-
-
-def for_relay(native: str, exchange: ExchangeState) -> str:
-    """A third party's id passes unless it is empty or taken: clients drop such a call, or mistake its result."""
-    if not exchange.call_ids:
-        exchange.call_ids.update(_in_history(exchange.payload))
-    if not native or native in exchange.call_ids:
-        return for_client(native, exchange)
-    exchange.call_ids.add(native)
-    return native
-
-
-def _in_history(payload: Json) -> Iterator[str]:
-    items = payload.get("messages") or payload.get("input")
-    for item in items if isinstance(items, list) else ():
-        if "call_id" in item:
-            yield str(item["call_id"])
-        elif item.get("role") == "assistant" and isinstance(
-            parts := item.get("tool_calls") or item.get("content"), list
-        ):
-            yield from (str(part["id"]) for part in parts if isinstance(part, dict) and "id" in part)
-
-
 def for_client(native: str, exchange: ExchangeState) -> str:
-    limit = 40 if exchange.client == CHAT else 64
     call_id = native
-    if not is_distinctive(native) or len(native) > limit or native in exchange.call_ids:
-        call_id = (
-            MARK + digest(exchange.target.issuer, 3) + digest(f"{exchange.context.seed}{len(exchange.call_ids)}", 10)
-        )
-        spelled = re.sub(r"[^A-Za-z0-9_]", lambda match: f"-{ord(match[0]):02x}", native)
-        if native and native.isascii() and len(call_id) + len(spelled) < limit:
-            call_id += f"_{spelled}"
+    is_short_enough = len(native) <= exchange.client.max_client_call_id_length
+    if not (is_short_enough and is_distinctive(native)) or native in exchange.call_ids:
+        call_id = _mint(native, exchange)
     exchange.call_ids.add(call_id)
     return call_id
 
 
+def _mint(native: str, exchange: ExchangeState) -> str:
+    unique = digest(f"{exchange.context.seed}{len(exchange.call_ids)}", 10)
+    call_id = MARK + digest(exchange.target.issuer, 3) + unique
+    spelled = re.sub(r"[^A-Za-z0-9_]", lambda match: f"-{ord(match[0]):02x}", native)
+    if native and native.isascii() and len(call_id) + len(spelled) < exchange.client.max_client_call_id_length:
+        return f"{call_id}_{spelled}"
+    return call_id
+
+
+class ProviderIds:
+    """Gives each call of a history, in order, an id that the provider accepts. An id depends on earlier ones only."""
+
+    def __init__(self, exchange: ExchangeState) -> None:
+        pattern = exchange.provider.accepted_call_id
+        if exchange.target.call_ids == "nine_alphanumerics":
+            pattern = _NINE
+        self.accepts = pattern.fullmatch
+        self.used: set[str] = set()
+
+    def next(self, call_id: str) -> str:
+        while call_id in self.used or not self.accepts(call_id):
+            call_id = digest(f"{call_id} {len(self.used)}", 9)
+        self.used.add(call_id)
+        return call_id
+
+
 def fit_to_provider(turns: list[Turn], exchange: ExchangeState) -> None:
-    """Takes a repaired history, where results follow their calls in order. An id depends on earlier ones only."""
-    fits = _accepted(exchange).fullmatch
+    """Takes a repaired history, where results follow their calls in order."""
+    provider_ids = ProviderIds(exchange)
     issuer = digest(exchange.target.issuer, 3)
-    used: set[str] = set()
-    unanswered: dict[str, None] = {}
+    unanswered: dict[str, None] = {}  # An ordered set.
     for turn in turns:
         answers = iter(unanswered)
         unanswered = {}
@@ -92,14 +81,19 @@ def fit_to_provider(turns: list[Turn], exchange: ExchangeState) -> None:
                 part.call_id = next(answers)
             elif type(part) is Call:
                 exchange.call_ids.add(part.id)
-                minted = part.id.startswith(MARK) and _MINTED.fullmatch(part.id)
-                if minted and minted[1] == issuer:
-                    native = re.sub(r"-(..)", lambda match: chr(int(match[1], 16)), minted[2])
-                    # A provider that repeats its ids from turn to turn expects to see them so. Anthropic never does.
-                    if native not in (used if exchange.provider == ANTHROPIC else unanswered):
-                        part.id = native
-                        used.discard(native)
-                while part.id in used or not fits(part.id):
-                    part.id = digest(f"{part.id} {len(used)}", 9)
-                used.add(part.id)
+                native = part.id.startswith(MARK) and _native_id(part.id, issuer)
+                # A provider that repeats its ids from turn to turn expects to see them so.
+                if native and exchange.provider.allows_repeated_call_ids and native not in unanswered:
+                    provider_ids.used.discard(native)
+                if native and native not in provider_ids.used:
+                    part.id = native
+                part.id = provider_ids.next(part.id)
                 unanswered[part.id] = None
+
+
+def _native_id(call_id: str, issuer: str) -> str | None:
+    """The provider's own id, if this one was minted for a call of that issuer."""
+    minted = _MINTED_CALL.fullmatch(call_id)
+    if not minted or minted[1] != issuer:
+        return None
+    return re.sub(r"-(..)", lambda match: chr(int(match[1], 16)), minted[2])

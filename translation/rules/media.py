@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from crosswire.protocol import ANTHROPIC, RESPONSES
 from crosswire.translation.conversation import Media, Part, Result, Text, Turn
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
@@ -35,7 +34,10 @@ def from_file(content: str | None, name: str | None, path: str) -> Media:
     """OpenAI's `file_data` is a data URL or, by its own description, bare base64."""
     if not content:
         raise bad_request(path, HELD_ELSEWHERE)
-    media = from_url(content, PDF, path) if ":" in content[:6] else Media(path, PDF, data=content)
+    if ":" in content[:6]:
+        media = from_url(content, PDF, path)
+    else:
+        media = Media(path, PDF, data=content)
     media.name = name
     return media
 
@@ -55,20 +57,30 @@ def _fit(parts: list[Part] | list[Text | Media], exchange: ExchangeState) -> Non
 
 
 def _fitted(media: Media, exchange: ExchangeState) -> Text | Media:
-    takes_any_file = exchange.provider == RESPONSES and exchange.target.full_dialect and exchange.target.documents
+    target = exchange.target
+    takes_any_file = exchange.provider.takes_any_file and target.full_dialect and target.documents
     if media.is_inline and _TEXT_TYPE.fullmatch(media.media_type) and not takes_any_file:
-        try:
-            return Text(titled(b64decode(media.as_base64()).decode(), [media.name]), media.cache)
-        except ValueError:
-            raise bad_request(media.path, "the file is not UTF-8 text in base64") from None
-    if exchange.target.images if media.is_image else exchange.target.documents:
-        if media.detail not in (None, "auto") and exchange.provider == ANTHROPIC:
-            exchange.losses.add(f"{media.path}.detail", "Anthropic has no such control")
-        elif media.detail == "original" and not exchange.target.full_dialect:
-            media.detail = "high"
-            exchange.losses.add(f"{media.path}.detail", "only OpenAI's own models take `original`, so `high` was sent")
-        return media
-    kind = "image" if media.is_image else "document"
+        return _as_text(media)
+    if media.is_image and not target.images:
+        return _marker(media, "image", exchange)
+    if not media.is_image and not target.documents:
+        return _marker(media, "document", exchange)
+    if media.detail not in (None, "auto") and not exchange.provider.has_image_detail:
+        exchange.losses.add(f"{media.path}.detail", "this provider has no such control")
+    elif media.detail == "original" and not target.full_dialect:
+        media.detail = "high"
+        exchange.losses.add(f"{media.path}.detail", "only OpenAI's own models take `original`, so `high` was sent")
+    return media
+
+
+def _as_text(media: Media) -> Text:
+    try:
+        return Text(titled(b64decode(media.as_base64()).decode(), [media.name]), media.cache)
+    except ValueError:
+        raise bad_request(media.path, "the file is not UTF-8 text in base64") from None
+
+
+def _marker(media: Media, kind: str, exchange: ExchangeState) -> Text:
     exchange.losses.add(media.path, f"this model takes no {kind}")
     return Text(f"[The {kind} here was left out: this model cannot read it.]", media.cache)
 
@@ -77,22 +89,32 @@ def titled(text: str, headings: Sequence[str | None]) -> str:
     return "\n".join([*filter(None, headings), text])
 
 
-def holds_unreadable(value: Any, exchange: ExchangeState) -> bool:
+def holds_unreadable(exchange: ExchangeState) -> bool:
     """Whether a request that was to be relayed as it is has media that the model cannot take."""
     if exchange.target.images and exchange.target.documents:
         return False
-    if isinstance(value, list):
-        return any(holds_unreadable(item, exchange) for item in value)
-    if not isinstance(value, dict):
+    return _holds_unreadable(exchange.payload.get(exchange.client.history_field), exchange)
+
+
+def _holds_unreadable(parts: Any, exchange: ExchangeState) -> bool:
+    if not isinstance(parts, list):
         return False
-    if value.get("type") in ("image", "image_url", "input_image"):
-        return not exchange.target.images
-    if value.get("type") in ("document", "file", "input_file"):
-        return not exchange.target.documents
-    return holds_unreadable(value.get("content") or value.get("output"), exchange)
+    for part in parts:
+        if not isinstance(part, dict):
+            continue
+        kind = exchange.client.media_kind(part)
+        if kind == "image" and not exchange.target.images:
+            return True
+        if kind in ("document", "text_document") and not exchange.target.documents:
+            return True
+        if _holds_unreadable(exchange.client.parts_within(part), exchange):
+            return True
+    return False
 
 
 def file_name(media: Media) -> str:
     """OpenAI demands a name, and judges the file by its ending."""
     name = media.name or "document"
-    return f"{name}.pdf" if media.media_type == PDF and not name.lower().endswith(".pdf") else name
+    if media.media_type == PDF and not name.lower().endswith(".pdf"):
+        return f"{name}.pdf"
+    return name

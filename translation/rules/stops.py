@@ -9,7 +9,9 @@ MAX_TOTAL_LENGTH = 4096
 
 
 def checked(stops: str | list[str] | None, path: str) -> list[str]:
-    wanted = [stop for stop in ([stops] if isinstance(stops, str) else stops or []) if stop]
+    if isinstance(stops, str):
+        stops = [stops]
+    wanted = [stop for stop in stops or () if stop]
     if sum(map(len, wanted)) > MAX_TOTAL_LENGTH:
         raise bad_request(path, f"stop sequences may hold {MAX_TOTAL_LENGTH} characters in all")
     return wanted
@@ -30,7 +32,8 @@ class StopFinder:
     """
 
     def __init__(self, stops: list[str]) -> None:
-        self._root = self._at = _Prefix()
+        self._root = _Prefix()
+        self._at = self._root
         self._held = ""
         self.found: str | None = None
         for stop in stops:
@@ -52,18 +55,24 @@ class StopFinder:
         text = self._held + piece
         for end, character in enumerate(piece, len(self._held) + 1):
             self._at = self._step(self._at, character)
-            if stop := self._at.stop:
-                self.found, self._held = stop, ""
+            stop = self._at.stop
+            if stop:
+                self.found = stop
+                self._held = ""
                 return text[: end - len(stop)]
         certain = len(text) - self._at.length
         self._held = text[certain:]
         return text[:certain]
 
     def release(self) -> str:
-        held, self._held, self._at = self._held, "", self._root
+        held = self._held
+        self._held = ""
+        self._at = self._root
         return held
 
     def _step(self, prefix: _Prefix | None, character: str) -> _Prefix:
         while prefix and character not in prefix.longer:
             prefix = prefix.fallback
-        return prefix.longer[character] if prefix else self._root
+        if prefix:
+            return prefix.longer[character]
+        return self._root

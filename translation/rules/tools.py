@@ -3,132 +3,168 @@
 import re
 from dataclasses import replace
 
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json, WireError, jsonio
-from crosswire.translation.conversation import Call, Conversation, Tool
+from crosswire.protocol import Json, WireError, jsonio
+from crosswire.translation.conversation import Call, Conversation, Tool, WebSearch
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
 from crosswire.translation.rules import freeform, ids, schemas
 
-type Key = tuple[str | None, str]
+type Key = tuple[str | None, str]  # A namespace and a name.
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def read_call(call_id: str | None, name: str, arguments: str | Json | None, path: str, exchange: ExchangeState) -> Call:
     """One broken call in a history must not fail every later turn."""
+    call_id = call_id or ""
     if not isinstance(arguments, str):
-        return Call(call_id or "", name, arguments or {})
+        return Call(call_id, name, arguments or {})
     try:
         value = jsonio.loads(arguments or "null")
     except WireError:
         value = arguments
     if isinstance(value, dict):
-        return Call(call_id or "", name, value, arguments)
-    if value is not None:
-        exchange.losses.add(path, "the arguments are not a JSON object, and were wrapped in one")
-    return Call(call_id or "", name, {} if value is None else {"invalid_arguments": arguments})
+        return Call(call_id, name, value, arguments)
+    if value is None:
+        return Call(call_id, name, {})
+    exchange.losses.add(path, "the arguments are not a JSON object, and were wrapped in one")
+    return Call(call_id, name, {"invalid_arguments": arguments})
 
 
 def arguments_text(call: Call) -> str:
     return call.source or jsonio.dumps_text(call.arguments)
 
 
+def flat_name(namespace: str | None, name: str) -> str:
+    namespace, name = _key(namespace, name)
+    if namespace:
+        return f"{namespace}__{name}"
+    return name
+
+
+def are_unchanged(exchange: ExchangeState) -> bool:
+    """Whether the provider knows each tool by the client's own name for it, and as what it is."""
+    return all(name == tool.name and tool.kind == "function" for name, tool in exchange.tools.items())
+
+
 def offer(conversation: Conversation, exchange: ExchangeState) -> None:
     """Afterwards the conversation's tools, calls and choice are the provider's, and `exchange.tools` leads back."""
-    names = _Names(128 if exchange.provider == ANTHROPIC else 64)
-    chosen = conversation.chosen
+    names = _ProviderNames(max_length=exchange.provider.max_tool_name_length)
+    if conversation.web_search and exchange.provider.search_tool_name:
+        names.taken.add(exchange.provider.search_tool_name)
     declared = {_key(tool.namespace, tool.name): tool for tool in conversation.tools}
-    # A deferred tool joins at the end, once found, so that the list before it stays as it was.
-    shown = [_key(tool.namespace, tool.name) for tool in conversation.tools if not tool.deferred]
-    shown += [_key(*key) for key in conversation.revealed]
-    shown += [_key(chosen.namespace, chosen.name)] if chosen else []
-    exchange.tools = {names[key]: declared[key] for key in shown if key in declared}
+    exchange.tools = {names[key]: declared[key] for key in _shown(conversation) if key in declared}
     conversation.tools = [_as_function(name, tool, exchange) for name, tool in exchange.tools.items()]
     for key, tool in declared.items():
         exchange.tools.setdefault(names[key], tool)
-    for turn in conversation.turns:
-        for part in turn.parts:
-            if type(part) is Call:
-                part.name = names[_key(part.namespace, part.name) if part.namespace else (None, part.name)]
+    _rename_calls(conversation, names)
+    chosen = conversation.chosen
     if chosen:
-        if (key := _key(chosen.namespace, chosen.name)) not in declared:
+        key = _key(chosen.namespace, chosen.name)
+        if key not in declared:
             raise bad_request("tool_choice", "it names a tool that is not declared, or that this provider cannot run")
         chosen.name = names[key]
     if conversation.allowed is not None:
-        _allow_only(conversation.allowed, conversation, exchange)
-    _settle_hosted(conversation, exchange)
+        _allow_only(set(conversation.allowed), conversation, exchange)
+    _settle_hosted_tools(conversation, exchange)
 
 
-def _allow_only(wanted: list[str], conversation: Conversation, exchange: ExchangeState) -> None:
-    """Only OpenAI can offer a tool and forbid it. Elsewhere the way to forbid one is not to offer it."""
-    allowed = [
-        tool
-        for tool in conversation.tools
-        if {exchange.tools[tool.name].name, exchange.tools[tool.name].namespace} & {*wanted}
-    ]
+def _shown(conversation: Conversation) -> list[Key]:
+    """A deferred tool joins at the end, once it is found, so that the list before it stays as it was."""
+    shown = [_key(tool.namespace, tool.name) for tool in conversation.tools if not tool.deferred]
+    shown += [_key(*key) for key in conversation.revealed]
+    if conversation.chosen:
+        shown.append(_key(conversation.chosen.namespace, conversation.chosen.name))
+    return shown
+
+
+def _rename_calls(conversation: Conversation, names: "_ProviderNames") -> None:
+    for turn in conversation.turns:
+        for part in turn.parts:
+            if type(part) is Call:
+                part.name = names[_key(part.namespace, part.name)]
+
+
+def _allow_only(wanted: set[str], conversation: Conversation, exchange: ExchangeState) -> None:
+    """Where a provider cannot offer a tool and forbid it, the way to forbid one is not to offer it."""
+    allowed = []
+    for tool in conversation.tools:
+        own = exchange.tools[tool.name]
+        if own.name in wanted or own.namespace in wanted:
+            allowed.append(tool)
     if not any(name.startswith("web_search") for name in wanted):
         conversation.web_search = None
     conversation.allowed = None
-    if allowed and exchange.target.full_dialect and exchange.provider != ANTHROPIC and not conversation.web_search:
+    can_forbid = exchange.provider.has_allowed_tools and exchange.target.full_dialect
+    if allowed and can_forbid and not conversation.web_search:
         conversation.allowed = [tool.name for tool in allowed]
     elif len(allowed) == 1 and conversation.choice == "required" and not conversation.web_search:
-        conversation.choice, conversation.chosen = "tool", allowed[0]
+        conversation.choice = "tool"
+        conversation.chosen = allowed[0]
     elif len(allowed) < len(conversation.tools):
         conversation.tools = allowed
         exchange.losses.add("tool_choice", "this provider has no `allowed_tools`, so the other tools were not offered")
 
 
-def _settle_hosted(conversation: Conversation, exchange: ExchangeState) -> None:
-    lost = conversation.lost_tools
-    if search := conversation.web_search:
-        has_search = exchange.target.web_search if exchange.target.web_search is not None else not conversation.tools
-        # Responses cannot block domains, and a filter is never widened.
-        if not has_search or exchange.provider == CHAT or (search.blocked_domains and exchange.provider == RESPONSES):
-            lost[search.path] = "web search" + (
-                " with blocked domains" if has_search and search.blocked_domains else ""
-            )
+def _settle_hosted_tools(conversation: Conversation, exchange: ExchangeState) -> None:
+    search = conversation.web_search
+    if search:
+        lacking = _what_search_lacks(search, conversation, exchange)
+        if lacking:
+            conversation.lost_tools[search.path] = lacking
             conversation.web_search = None
     if conversation.choice == "web_search" and not conversation.web_search:
         raise bad_request("tool_choice", "it demands web search, which this provider cannot run")
-    offered = bool(conversation.tools or conversation.web_search)
-    for path, kind in lost.items():
-        if not offered and conversation.choice != "none":
+    has_tools = bool(conversation.tools or conversation.web_search)
+    for path, kind in conversation.lost_tools.items():
+        if not has_tools and conversation.choice != "none":
             raise bad_request(path, f"this provider cannot run {kind}, and the request has no other tool")
         exchange.losses.add(path, f"this provider cannot run {kind}")
-    if not offered:
-        conversation.choice = conversation.parallel_calls = None
+    if not has_tools:
+        conversation.choice = None
+        conversation.parallel_calls = None
+
+
+def _what_search_lacks(search: WebSearch, conversation: Conversation, exchange: ExchangeState) -> str | None:
+    """What the provider would have to run, if it cannot."""
+    has_search = exchange.target.web_search
+    if has_search is None:
+        has_search = not conversation.tools  # It is not known, so it is tried only where nothing else would do.
+    if not has_search or not exchange.provider.has_web_search:
+        return "web search"
+    if search.blocked_domains and not exchange.provider.can_block_domains:
+        return "web search with blocked domains"  # A filter is never widened.
+    return None
 
 
 def _as_function(name: str, tool: Tool, exchange: ExchangeState) -> Tool:
     if tool.kind == "freeform":
-        return Tool(name, tool.description, freeform.SCHEMA)
+        return Tool(name, tool.description, freeform.schema())
     schema = schemas.with_object_root(tool.schema, f"tools.{name}", exchange.losses)
-    strict = tool.strict and (exchange.client != ANTHROPIC or schemas.keeps_strict(schema, f"tools.{name}", exchange))
+    strict = tool.strict and schemas.keeps_strict(schema, f"tools.{name}", exchange)
     if name == tool.name and schema is tool.schema and strict == tool.strict:
         return tool
     return replace(tool, name=name, schema=schema, strict=strict)
 
 
-def flat_name(namespace: str | None, name: str) -> str:
-    return f"{namespace}__{name}" if _key(namespace, name)[0] else name
-
-
 def _key(namespace: str | None, name: str) -> Key:
-    """`functions` is the namespace of tools that name none."""
-    return None if namespace == "functions" else namespace or None, name
+    if not namespace or namespace == "functions":  # That is the namespace of tools that name none.
+        return None, name
+    return namespace, name
 
 
-class _Names(dict[Key, str]):
-    """The provider's name for each tool."""
+class _ProviderNames(dict[Key, str]):
+    """The provider's name for each tool, made when it is first asked for."""
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._taken: set[str] = set()
+    def __init__(self, *, max_length: int) -> None:
+        self.taken: set[str] = set()
+        self._max_length = max_length
 
     def __missing__(self, key: Key) -> str:
         name = flat_name(*key)
-        if not 0 < len(name) <= self._limit or _UNSAFE.search(name) or name in self._taken:
-            name = f"{_UNSAFE.sub('_', name[: self._limit - 9])}_{ids.digest(repr(key), 8)}"
-        self._taken.add(name)
+        if not 0 < len(name) <= self._max_length or _UNSAFE.search(name) or name in self.taken:
+            suffix = f"_{ids.digest(repr(key), 8)}"
+            name = _UNSAFE.sub("_", name[: self._max_length - len(suffix)]) + suffix
+        self.taken.add(name)
         self[key] = name
         return name

@@ -6,9 +6,10 @@ from crosswire.protocol import Json, jsonio
 from crosswire.protocol import anthropic_messages as wire
 from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
-from crosswire.translation.codec import ReplyReader
 from crosswire.translation.events import Citation, Ending, Usage
 from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error
+from crosswire.translation.partial_json import object_in
+from crosswire.translation.reply_reader import ReplyReader
 
 ENDINGS: dict[str | None, Ending] = {
     "end_turn": "finished",
@@ -72,11 +73,11 @@ class Reader(ReplyReader):
         if not isinstance(kind, str):
             raise not_a_reply(payload, "a stream of Anthropic Messages")
         if kind == "content_block_delta" and isinstance(delta, dict) and delta.get("type") not in DELTAS:
-            self.lose(f"a delta of type {delta['type']!s:.60}")
+            self.blocks.lose(f"a delta of type {delta['type']!s:.60}")
         elif kind in STEPS:
             self._step(validate(wire.Event, payload))
         elif kind != "ping":
-            self.lose(f"the event {kind:.60}")
+            self.blocks.lose(f"the event {kind:.60}")
         return None
 
     @property
@@ -103,7 +104,7 @@ class Reader(ReplyReader):
                 if index == self._latest:
                     self._signature.append(delta.get("signature", ""))
             case "content_block_stop":
-                self._stop(index, cut=bool(event.get("incomplete")))
+                self._stop(index, truncated=bool(event.get("incomplete")))
             case "message_delta":
                 self._message(delta)
                 self._count(event.get("usage"))
@@ -163,7 +164,7 @@ class Reader(ReplyReader):
             self._given_arguments.add(index)
             self.blocks.arguments(index, text)
 
-    def _stop(self, index: int, *, cut: bool = False) -> None:
+    def _stop(self, index: int, *, truncated: bool = False) -> None:
         if not (block := self._open.pop(index, None)):
             return
         if block["type"] == "text":
@@ -178,29 +179,27 @@ class Reader(ReplyReader):
             # An empty input at the start of a streamed call is only a placeholder.
             if index not in self._given_arguments and (given := block.get("input")):
                 self.blocks.arguments(index, given if isinstance(given, str) else jsonio.dumps_text(given))
-            self.blocks.end_call(index, cut=cut)
-        elif self.blocks.watching:
-            return
+            self.blocks.end_call(index, truncated=truncated)
         elif block["type"] == "server_tool_use" and block.get("name") == "web_search":
             self._hosted_use = {**block, "input": "".join(self._pieces) or block.get("input")}
         elif block["type"] == "web_search_tool_result":
             self._searched(index, block)
         else:
-            self.lose(f"a {block['tag'] if block['type'] == 'other' else block['type']} block")
+            self.blocks.lose(f"a {block['tag'] if block['type'] == 'other' else block['type']} block")
 
     def _cite(self) -> None:
         for citation in self._citations:
             if url := citation.get("url"):
                 self.blocks.cite(Citation(url, citation.get("title") or url, self._block_start, self._length))
             else:
-                self.lose("a citation of a document")
+                self.blocks.lose("a citation of a document")
         self._citations = []
 
     def _searched(self, index: int, result: wire.WebSearchResult) -> None:
         use, self._hosted_use, found = self._hosted_use, {}, result["content"]
         if isinstance(use.get("input"), str):
-            use["input"] = jsonio.loads(use["input"])  # Only now is it known not to have been cut off.
-        if use and self.blocks.exchange.client != self.blocks.exchange.provider:
+            use["input"] = object_in(use["input"]) or {}
+        if use and not self.blocks.exchange.same_protocol:
             self.blocks.seal(index, {"blocks": [use, result]})  # The pages' text is in there, for later turns.
         pages = found if isinstance(found, list) else []
         query = use["input"].get("query") if isinstance(use.get("input"), dict) else None
@@ -211,10 +210,10 @@ class Reader(ReplyReader):
         for index in list(self._open):
             self._stop(index)
         reason = self._outcome.get("stop_reason")
-        if reason in FAILED_ENDINGS and not self.blocks.watching:
-            raise Failure(502, f"The provider stopped early: {reason}.")
+        if reason in FAILED_ENDINGS:
+            self.blocks.cannot_carry(Failure(502, f"The provider stopped early: {reason}."))
         if reason and reason not in ENDINGS:
-            self.lose(f"the stop reason {reason:.60}")
+            self.blocks.lose(f"the stop reason {reason:.60}")
         if explanation := (self._outcome.get("stop_details") or {}).get("explanation"):
             self.blocks.delta("refusal", "refusal", explanation)
         ending = ENDINGS.get(reason, "finished")

@@ -38,7 +38,7 @@ _NO_PAGE = envelope.seal("search", "any", {})
 
 def write(reply: Reply) -> Json:
     # A whole reply cannot show half a call.
-    blocks = [block for block in reply.blocks if not (block.kind == "call" and block.cut)]
+    blocks = [block for block in reply.blocks if not (block.kind == "call" and block.truncated)]
     return _message(reply) | _ending(reply) | {"content": [part for block in blocks for part in _content(block, reply)]}
 
 
@@ -106,7 +106,7 @@ def _search(block: Block, reply: Reply) -> list[Json]:
         {"type": "web_search_result", "url": page.url, "title": page.title, "encrypted_content": _NO_PAGE}
         for page in block.citations
     ]
-    found = {"type": "web_search_tool_result_error", "error_code": "unavailable"} if block.cut else pages
+    found = {"type": "web_search_tool_result_error", "error_code": "unavailable"} if block.failed else pages
     return [
         {"type": "server_tool_use", "id": use_id, "name": "web_search", "input": {"query": block.text}},
         {"type": "web_search_tool_result", "tool_use_id": use_id, "content": found},
@@ -129,7 +129,7 @@ class Writer(StreamWriter):
     def __init__(self, reply: Reply, progress: Progress) -> None:
         super().__init__(reply, progress)
         self._index = -1  # Not the block's own: a search takes two places.
-        self._delta_frame = b""
+        self._delta_data = b""
 
     def open(self, block: Block) -> None:
         self._begin()
@@ -138,13 +138,13 @@ class Writer(StreamWriter):
         (content,) = _content(block, self.reply)
         emptied = {"text": "", "thinking": "", "signature": "", "input": {}, "citations": []}
         self._start({name: emptied.get(name, value) for name, value in content.items()})
-        self._delta_frame = (
-            b'event: content_block_delta\ndata: {"type":"content_block_delta","index":%d,"delta":{"type":%b:%%b}}\n\n'
-            % (self._index, _DELTAS[block.kind])
+        self._delta_data = b'{"type":"content_block_delta","index":%d,"delta":{"type":%b:%%b}}' % (
+            self._index,
+            _DELTAS[block.kind],
         )
 
     def delta(self, block: Block, text: str) -> None:
-        self.frames.append(self._delta_frame % jsonio.dumps(text))
+        self.events.append((b"content_block_delta", self._delta_data % jsonio.dumps(text)))
 
     def close(self, block: Block) -> None:
         if block.kind == "search":
@@ -188,4 +188,4 @@ class Writer(StreamWriter):
         self._send({"type": kind, "index": self._index} | ({"delta": delta} if delta else {}))
 
     def _send(self, event: Json) -> None:
-        self.frames.append(sse.event_frame(event))
+        self.events.append(sse.named(event))

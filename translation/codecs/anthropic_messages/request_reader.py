@@ -33,9 +33,7 @@ def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
     conversation = reader.conversation
     system = request.get("system") or []
     texts = [Text(system)] if isinstance(system, str) else [Text(b["text"], b.get("cache_control")) for b in system]
-    conversation.system = (
-        texts if exchange.target.billing_line and exchange.client == exchange.provider else without_billing(texts)
-    )
+    conversation.system = texts if exchange.target.billing_line and exchange.same_protocol else without_billing(texts)
     for place, tool in enumerate(request.get("tools") or ()):
         reader.tool(tool, f"tools[{place}]")
     if any(kind.startswith("tool_search") for kind in conversation.lost_tools.values()):

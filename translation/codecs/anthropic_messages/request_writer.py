@@ -1,19 +1,24 @@
 """A conversation, written as a Messages request."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from crosswire.protocol import Json
+from crosswire.protocol.anthropic_messages import Request
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Result, Text, Tool, WebSearch
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
-from crosswire.translation.rules import caching, media
+from crosswire.translation.rules import media
 from crosswire.translation.rules.controls import put
 
+from . import caching
+
+SEARCH_TOOL = "web_search"
 _CHOICES = {"auto": "auto", "none": "none", "required": "any", "tool": "tool", "web_search": "tool"}
 
 
-def write(conversation: Conversation, exchange: ExchangeState) -> Json:
-    body: Json = {}
+def write(conversation: Conversation, exchange: ExchangeState) -> Request:
+    body: Json = {"model": exchange.model}
     if conversation.system:
         body["system"] = _blocks(conversation.system, exchange)
     tools = [_tool(tool) for tool in conversation.tools]
@@ -28,7 +33,7 @@ def write(conversation: Conversation, exchange: ExchangeState) -> Json:
     if last["role"] == "assistant" and "text" in (prefill := last["content"][-1]):
         prefill["text"] = prefill["text"].rstrip()  # Anthropic refuses a prefill that ends in white space.
     caching.add_breakpoints(body, exchange)
-    return body
+    return cast(Request, body)
 
 
 def _blocks(parts: Sequence[Part], exchange: ExchangeState) -> list[Json]:
@@ -92,7 +97,7 @@ def _tool(tool: Tool) -> Json:
 
 
 def _web_search(search: WebSearch) -> Json:
-    spec: Json = {"type": "web_search_20250305", "name": "web_search"}
+    spec: Json = {"type": "web_search_20250305", "name": SEARCH_TOOL}
     # Anthropic refuses an empty list, and both lists together.
     put(spec, "allowed_domains", search.allowed_domains or None)
     put(spec, "blocked_domains", search.blocked_domains or None)
@@ -110,6 +115,6 @@ def _choice(conversation: Conversation) -> Json | None:
         return None
     choice: Json = {"type": _CHOICES[conversation.choice or "auto"]}
     if choice["type"] == "tool":
-        choice["name"] = conversation.chosen.name if conversation.chosen else "web_search"
+        choice["name"] = conversation.chosen.name if conversation.chosen else SEARCH_TOOL
     put(choice, "disable_parallel_tool_use", serial or None)
     return choice

@@ -51,7 +51,7 @@ def echo(message: Json, reasoning: Sequence[Reasoning], exchange: ExchangeState)
             message.pop(name, None)
     elif field in TEXT_FIELDS and text:
         message[field] = message.get(field) or text
-    elif field == "think" and text and exchange.client != exchange.provider:
+    elif field == "think" and text and not exchange.same_protocol:
         message["content"] = f"<think>{text}</think>\n\n{message['content'] or ''}"
     if policy == "always" and calls and message.get("reasoning_content") is None:
         message["reasoning_content"] = text

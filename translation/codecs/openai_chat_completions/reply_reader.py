@@ -4,10 +4,10 @@ from crosswire.protocol import Json, WireError, jsonio
 from crosswire.protocol import openai_chat_completions as wire
 from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
-from crosswire.translation.codec import ReplyReader
 from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Citation, Ending, Usage
 from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error, shorten
+from crosswire.translation.reply_reader import ReplyReader
 
 from . import reasoning_state
 from .think_tags import ThinkTags
@@ -137,7 +137,7 @@ class Reader(ReplyReader):
         if reason.endswith(_FAILED_ENDINGS):
             raise Failure(502, f"The provider stopped early: {shorten(reason, 100)}.")
         if reason not in ENDINGS:
-            self.lose(f"the finish reason {reason:.60}")
+            self.blocks.lose(f"the finish reason {reason:.60}")
         self._claims_call |= reason in ("tool_calls", "function_call")
         ending = ENDINGS.get(reason, "finished")
         if ending == "finished":  # OpenRouter says `tool_calls` of a call that was cut off.
@@ -193,7 +193,7 @@ class Reader(ReplyReader):
         if (legacy := delta.get("function_call")) and any(legacy.values()):
             self._call({"function": legacy}, whole=whole)
         if delta.get("images") or (delta.get("audio") or {}).get("data"):
-            self.lose("the images or audio that the model made")
+            self.blocks.lose("the images or audio that the model made")
 
     def _part(self, part: str | wire.Part) -> None:
         if isinstance(part, str):
@@ -206,7 +206,7 @@ class Reader(ReplyReader):
                 inner if isinstance(inner, str) else "".join(p["text"] for p in inner if p["type"] == "text"), None
             )
         else:
-            self.lose(f"a part of type {part['tag'] if part['type'] == 'other' else part['type']}")
+            self.blocks.lose(f"a part of type {part['tag'] if part['type'] == 'other' else part['type']}")
 
     def _spoken(self, thought: str, answer: str) -> None:
         self._think(thought, "think")

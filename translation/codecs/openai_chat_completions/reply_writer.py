@@ -3,10 +3,8 @@
 from crosswire.protocol import Json, jsonio, sse
 from crosswire.translation.events import Block, Progress, Reply, StreamWriter
 from crosswire.translation.failure import Failure
-from crosswire.translation.rules.errors import openai_error
 from crosswire.translation.rules.ids import MARK
-
-KEEP_ALIVE = b": keep-alive\n\n"
+from crosswire.translation.rules.openai_shared import openai_error
 
 _FINISH_REASONS = {"tool_calls": "tool_calls", "limit": "length", "filtered": "content_filter"}
 _FIELDS = {"text": "content", "refusal": "refusal", "reasoning": "reasoning_content"}
@@ -81,46 +79,46 @@ class Writer(StreamWriter):
         delta: Json
         if block.kind == "call":
             kind, field = _call_shape(block)
-            self.frames.append(self._frame({"tool_calls": [{"index": self._calls} | _call(block, "")]}))
+            self.events.append(self._frame({"tool_calls": [{"index": self._calls} | _call(block, "")]}))
             delta = {"tool_calls": [{"index": self._calls, kind: {field: _HOLE}}]}
             self._calls += 1
         elif block.kind in _FIELDS and block.pieces:
             delta = {_FIELDS[block.kind]: _HOLE}
         else:
             return
-        self._before, _, self._after = self._frame(delta).rpartition(jsonio.dumps(_HOLE))
+        self._before, _, self._after = self._frame(delta)[1].rpartition(jsonio.dumps(_HOLE))
         if block.kind != "call" and block.kind in self._kinds_written:
             self.delta(block, _BETWEEN_BLOCKS)
         self._kinds_written.add(block.kind)
 
     def delta(self, block: Block, text: str) -> None:
-        self.frames += self._before, jsonio.dumps(text), self._after
+        self.events.append((b"", b"".join((self._before, jsonio.dumps(text), self._after))))
 
     def finish(self) -> None:
         self._begin()
         if self._kinds_written <= {"reasoning"}:
-            self.frames.append(self._frame({"content": ""}))
+            self.events.append(self._frame({"content": ""}))
         if annotations := _annotations(self.reply):
             # The official SDK wants an index on every entry of a list in a delta.
-            self.frames.append(
+            self.events.append(
                 self._frame({"annotations": [{"index": n} | note for n, note in enumerate(annotations)]})
             )
-        self.frames.append(self._frame({}, _finish_reason(self.reply)))
+        self.events.append(self._frame({}, _finish_reason(self.reply)))
         options = self.reply.request.get("stream_options")
         if isinstance(options, dict) and options.get("include_usage"):
-            self.frames.append(sse.data_frame(self._head | {"choices": [], "usage": _usage(self.reply)}))
-        self.frames.append(sse.DONE)
+            self.events.append(sse.unnamed(self._head | {"choices": [], "usage": _usage(self.reply)}))
+        self.events.append(sse.DONE)
 
     def fail(self, failure: Failure) -> None:
-        self.frames.append(sse.data_frame(openai_error(failure)))
+        self.events.append(sse.unnamed(openai_error(failure)))
 
     def keep_alive(self) -> None:
-        self.frames.append(KEEP_ALIVE)
+        self.events.append(sse.KEEP_ALIVE)
 
     def _begin(self) -> None:
         if not self._head:
             self._head = _head(self.reply, "chat.completion.chunk")
-            self.frames.append(self._frame({"role": "assistant"}))
+            self.events.append(self._frame({"role": "assistant"}))
 
-    def _frame(self, delta: Json, finish_reason: str | None = None) -> bytes:
-        return sse.data_frame(self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
+    def _frame(self, delta: Json, finish_reason: str | None = None) -> sse.Event:
+        return sse.unnamed(self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})

@@ -1,8 +1,10 @@
 """A conversation, written as a Chat Completions request."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from crosswire.protocol import Json
+from crosswire.protocol.openai_chat_completions import Request
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Tool
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
@@ -12,7 +14,7 @@ from crosswire.translation.rules.controls import put
 from . import reasoning_state
 
 
-def write(conversation: Conversation, exchange: ExchangeState) -> Json:
+def write(conversation: Conversation, exchange: ExchangeState) -> Request:
     messages: list[Json] = []
     if conversation.system:
         # Many chat templates take one system message only, and only as a string.
@@ -29,12 +31,12 @@ def write(conversation: Conversation, exchange: ExchangeState) -> Json:
                 said.append(part)
         if said:
             messages.append({"role": turn.role, "content": _content(said)})
-    body: Json = {"messages": messages}
+    body: Json = {"model": exchange.model, "messages": messages}
     if conversation.tools:
         body["tools"] = [_tool(tool) for tool in conversation.tools]
         put(body, "tool_choice", _choice(conversation))
         put(body, "parallel_tool_calls", conversation.parallel_calls)
-    return body
+    return cast(Request, body)
 
 
 def _assistant(parts: list[Part], exchange: ExchangeState) -> Json:

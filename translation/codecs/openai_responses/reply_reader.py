@@ -11,10 +11,10 @@ from crosswire.protocol import openai_responses as wire
 from crosswire.protocol.openai_shared import UrlCitation
 from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
-from crosswire.translation.codec import ReplyReader
 from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Citation, Kind, Reply, Usage
 from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error
+from crosswire.translation.reply_reader import ReplyReader
 
 DELTAS: dict[str, Kind] = {
     "response.output_text.delta": "text",
@@ -132,13 +132,13 @@ class Reader(ReplyReader):
             pages = [_citation(source, 0) for source in action.get("sources") or () if source.get("url")]
             self.blocks.search(query, pages, failed=item.get("status") == "failed")
         elif item["type"] == "other" or item.get("execution") == "server":
-            self.lose(f"a {item['tag'] if item['type'] == 'other' else item['type']} item")
+            self.blocks.lose(f"a {item['tag'] if item['type'] == 'other' else item['type']} item")
         else:
             self._call(key, item)
             is_custom = item["type"] == "custom_tool_call"
             given = {"input": item.get("input") or ""} if is_custom else item.get("arguments") or ""
             self._supply("call", key, given if isinstance(given, str) else jsonio.dumps_text(given))
-            self.blocks.end_call(key, cut=item.get("status") == "incomplete")
+            self.blocks.end_call(key, truncated=item.get("status") == "incomplete")
 
     def _message(self, key: int, parts: list[wire.OutputPart]) -> None:
         self._supply("text", key, "".join(part.get("text") or "" for part in parts))
@@ -148,7 +148,7 @@ class Reader(ReplyReader):
                 if annotation.get("url"):
                     self.blocks.cite(_citation(annotation, offset))
                 else:
-                    self.lose("a citation of a file")
+                    self.blocks.lose("a citation of a file")
             offset += len(part.get("text") or "")
         self._supply("refusal", key, "".join(part.get("refusal") or "" for part in parts))
 
@@ -176,8 +176,8 @@ class Reader(ReplyReader):
             raise read_error(
                 {"error": response.get("error") or "The provider's response failed, and it gave no reason."}
             )
-        if status in ("queued", "in_progress", "cancelled") and not self.blocks.watching:
-            raise Failure(502, f"The provider's response is not complete: it is {status}.")
+        if status in ("queued", "in_progress", "cancelled"):
+            self.blocks.cannot_carry(Failure(502, f"The provider's response is not complete: it is {status}."))
         output = response.get("output") or []
         if len(output) > self._items_done:
             for place, item in enumerate(output):

@@ -105,7 +105,10 @@ def _item_id(block: Block, reply: Reply) -> str:
 
 
 def _item(block: Block, reply: Reply) -> Json:
-    item: Json = {"id": _item_id(block, reply), "status": "incomplete" if block.cut else "completed"}
+    item: Json = {
+        "id": _item_id(block, reply),
+        "status": "incomplete" if block.truncated or block.failed else "completed",
+    }
     match _sort(block):
         case "text" | "refusal":
             phase = "commentary" if block.before_call else "final_answer"
@@ -130,7 +133,7 @@ def _item(block: Block, reply: Reply) -> Json:
             action = {"type": "search", "query": block.text, "sources": sources}
             return item | {
                 "type": "web_search_call",
-                "status": "failed" if block.cut else "completed",
+                "status": "failed" if block.failed else "completed",
                 "action": action,
             }
         case "tool_search":
@@ -158,7 +161,7 @@ class Writer(StreamWriter):
     def __init__(self, reply: Reply, progress: Progress) -> None:
         super().__init__(reply, progress)
         self._at: Json = {}  # The fields that place an event in the open block.
-        self._delta_frame = self._echo = b""
+        self._delta_name = self._delta_data = self._echo = b""
 
     def open(self, block: Block) -> None:
         self._begin()
@@ -175,21 +178,19 @@ class Writer(StreamWriter):
             self._send(f"{part}.added", self._at | {"part": _part(block, "")})
         if block.kind == "text":
             self._at["logprobs"] = []
-        self._delta_frame = b""
+        self._delta_data = b""
         if events := _SHAPES[_sort(block)][1]:
-            frame = sse.event_frame({"type": f"response.{events}.delta"} | self._at)
-            self._delta_frame = (
-                frame.removesuffix(b"}\n\n").replace(b"%", b"%%") + b',"sequence_number":%d,"delta":%b}\n\n'
-            )
+            self._delta_name, data = sse.named({"type": f"response.{events}.delta"} | self._at)
+            self._delta_data = data.removesuffix(b"}").replace(b"%", b"%%") + b',"sequence_number":%d,"delta":%b}'
 
     def delta(self, block: Block, text: str) -> None:
-        if self._delta_frame:
+        if self._delta_data:
             progress = self.progress
-            self.frames.append(self._delta_frame % (progress.sequence, jsonio.dumps(text)))
+            self.events.append((self._delta_name, self._delta_data % (progress.sequence, jsonio.dumps(text))))
             progress.sequence += 1
 
     def close(self, block: Block) -> None:
-        if block.kind == "call" and block.cut:
+        if block.kind == "call" and block.truncated:
             return  # Codex runs any call that is done, whatever its status.
         _, events, field = _SHAPES[_sort(block)]
         part, whole = self._part_event(block), _part(block, block.text)
@@ -211,7 +212,7 @@ class Writer(StreamWriter):
         self._begin()
         for block in self.reply.blocks:
             if not block.closed or (block.kind == "call" and not block.text):
-                block.text, block.cut = "".join(block.pieces), True
+                block.text, block.truncated = "".join(block.pieces), True
         output = [_item(block, self.reply) for block in self.reply.blocks]
         self._send_response("failed", failed(snapshot(self.reply) | {"output": output}, failure))
 
@@ -239,9 +240,10 @@ class Writer(StreamWriter):
         self._echo = self._echo or jsonio.dumps({field: response[field] for field in _ECHOED})[1:]
         own = {field: value for field, value in response.items() if field not in _ECHOED}
         self._send(name, {"response": own | {"id": self.progress.id}})
-        self.frames[-1:] = self.frames[-1].removesuffix(b"}}\n\n"), b",", self._echo, b"}\n\n"
+        event_name, data = self.events[-1]
+        self.events[-1] = event_name, b"%b,%b}" % (data.removesuffix(b"}}"), self._echo)
 
     def _send(self, name: str, fields: Json) -> None:
         event = {"type": f"response.{name}", "sequence_number": self.progress.sequence, **fields}
-        self.frames.append(sse.event_frame(event))
+        self.events.append(sse.named(event))
         self.progress.sequence += 1

@@ -103,7 +103,7 @@ class _Reader:
             filters = spec.get("filters") or {}
             domains = filters.get("allowed_domains"), filters.get("blocked_domains")
             self.conversation.web_search = WebSearch(path, *domains, spec.get("user_location"))
-            if self.exchange.provider == self.exchange.client and self.exchange.target.full_dialect:
+            if self.exchange.same_protocol and self.exchange.target.full_dialect:
                 self.conversation.web_search.live = spec.get("external_web_access")
             elif spec.get("external_web_access") is False:
                 self.exchange.losses.add(

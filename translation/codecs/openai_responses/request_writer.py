@@ -1,16 +1,18 @@
 """A conversation, written as a Responses request."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from crosswire.protocol import Json
+from crosswire.protocol.openai_responses import Request
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Tool, WebSearch
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import history, media, tools
 from crosswire.translation.rules.controls import put
 
 
-def write(conversation: Conversation, exchange: ExchangeState) -> Json:
-    body: Json = {}
+def write(conversation: Conversation, exchange: ExchangeState) -> Request:
+    body: Json = {"model": exchange.model}
     put(body, "instructions", history.joined(conversation.system) or None)
     items: list[Json] = []
     for turn in conversation.turns:
@@ -31,7 +33,7 @@ def write(conversation: Conversation, exchange: ExchangeState) -> Json:
         body["tools"] = specs
         put(body, "tool_choice", _choice(conversation))
         put(body, "parallel_tool_calls", conversation.parallel_calls)
-    return body
+    return cast(Request, body)
 
 
 def reasoning_item(state: Json) -> Json | None:

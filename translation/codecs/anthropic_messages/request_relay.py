@@ -1,0 +1,133 @@
+"""A Messages request for a Messages provider. All passes untouched, but for what other providers left in it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from crosswire.protocol import Json
+from crosswire.translation import envelope
+from crosswire.translation.conversation import Text
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.rules import history, ids, reasoning
+
+from .request_reader import BILLING_LINE, HOSTED_BLOCKS, without_billing
+from .request_writer import is_replayable
+
+_DIALECT_BLOCKS = ("tool_reference", "tool_addition", "search_result", "compaction", *HOSTED_BLOCKS)
+
+
+def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
+    target = exchange.target
+    messages = payload["messages"]
+    takes_late_system = target.full_dialect and target.late_system
+    if not takes_late_system and any(message.get("role") == "system" for message in messages):
+        return True
+    if target.full_dialect:
+        return False
+    for tool in payload.get("tools") or ():
+        if tool.get("defer_loading") or tool.get("type") not in (None, "custom"):
+            return True
+    return any(str(block.get("type")).endswith(_DIALECT_BLOCKS) for block in blocks_in(messages))
+
+
+def blocks_in(holders: list[Json]) -> Iterator[Json]:
+    for holder in holders:
+        content = holder.get("content")
+        if isinstance(content, list):
+            blocks = [block for block in content if isinstance(block, dict)]
+            yield from blocks
+            yield from blocks_in(blocks)
+
+
+def prepare(payload: Json, exchange: ExchangeState) -> Json:
+    messages = list(_messages_for_this_provider(payload["messages"], exchange))
+    if messages and messages[-1].get("role") == "assistant" and not exchange.target.prefill:
+        messages.append({"role": "user", "content": history.GO_ON})
+    body = payload | {"messages": messages}
+    if not exchange.target.billing_line and body.get("system"):
+        body["system"] = _without_billing(body["system"])
+    return body
+
+
+def _messages_for_this_provider(messages: list[Json], exchange: ExchangeState) -> Iterator[Json]:
+    provider_ids = ids.ProviderIds(exchange)
+    renamed: dict[str, str] = {}  # The last assistant turn's call ids that had to change.
+    for place, message in enumerate(messages):
+        content = message.get("content")
+        if not isinstance(content, list):
+            yield message
+        elif message.get("role") == "assistant":
+            path = f"messages[{place}].content"
+            blocks = [each for block in content for each in _blocks_for_this_provider(block, path, exchange)]
+            if exchange.target.full_dialect and blocks:
+                renamed = _rename_calls(blocks, provider_ids)
+            if blocks:
+                yield message | {"content": blocks}
+        elif renamed:
+            yield message | {"content": [_with_renamed_call(block, renamed) for block in content]}
+        else:
+            yield message
+
+
+def _rename_calls(blocks: list[Any], provider_ids: ids.ProviderIds) -> dict[str, str]:
+    """A third party's ids were relayed as they came, and Anthropic refuses odd or repeated ones."""
+    renamed: dict[str, str] = {}
+    for place, block in enumerate(blocks):
+        if not (isinstance(block, dict) and block.get("type") == "tool_use" and isinstance(block.get("id"), str)):
+            continue
+        call_id = provider_ids.next(block["id"])
+        if call_id != block["id"]:
+            renamed[block["id"]] = call_id
+            blocks[place] = block | {"id": call_id}
+    return renamed
+
+
+def _with_renamed_call(block: Any, renamed: dict[str, str]) -> Any:
+    if isinstance(block, dict) and str(block.get("tool_use_id")) in renamed:
+        return block | {"tool_use_id": renamed[str(block["tool_use_id"])]}
+    return block
+
+
+def _without_billing(system: Any) -> Any:
+    if isinstance(system, str):
+        return without_billing([Text(system)])[0].text
+    if not isinstance(system, list):
+        return system
+    blocks = []
+    for block in system:
+        if not (isinstance(block, dict) and str(block.get("text")).startswith(BILLING_LINE)):
+            blocks.append(block)
+            continue
+        rest = _without_billing(block["text"])
+        if history.has_words(rest):
+            blocks.append(block | {"text": rest})
+    return blocks
+
+
+def _blocks_for_this_provider(block: Any, path: str, exchange: ExchangeState) -> list[Any]:
+    if not isinstance(block, dict):
+        return [block]
+    kind = block.get("type")
+    if kind in ("thinking", "redacted_thinking"):
+        return _thinking_for_this_provider(block, path, exchange)
+    if kind == "text":
+        return _text_for_this_provider(block, path, exchange)
+    if kind != "tool_use" and ids.is_minted(block.get("id") or block.get("tool_use_id")):  # Another vendor's search.
+        return [{"type": "text", "text": history.stand_in(str(kind), block, path, exchange).text}]
+    return [block]
+
+
+def _thinking_for_this_provider(block: Json, path: str, exchange: ExchangeState) -> list[Any]:
+    native = None
+    if is_replayable(block, exchange):
+        native = {"blocks": [block]}
+    state = reasoning.replayable(block.get("signature") or block.get("data"), native, path, exchange) or {}
+    return list(state.get("blocks", ()))
+
+
+def _text_for_this_provider(block: Json, path: str, exchange: ExchangeState) -> list[Any]:
+    if not history.has_words(str(block.get("text"))):
+        return []
+    if block.get("citations") and envelope.PREFIX in str(block["citations"]):
+        exchange.losses.add(path, "citations from another vendor's search cannot be replayed")
+        return [{name: value for name, value in block.items() if name != "citations"}]
+    return [block]

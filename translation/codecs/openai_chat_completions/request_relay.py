@@ -1,0 +1,72 @@
+"""A Chat request for a Chat provider. All passes untouched, but for reasoning that the client could not keep."""
+
+from crosswire.protocol import Json
+from crosswire.translation.conversation import Reasoning
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.rules import ids, saved_reasoning, tools
+
+from . import reasoning_state
+
+_SYSTEM_ROLES = ("system", "developer")
+
+
+def call_ids(payload: Json) -> list[str]:
+    messages = payload.get("messages")
+    if not isinstance(messages, list):
+        return []
+    found = []
+    for message in messages:
+        if isinstance(message, dict) and isinstance(message.get("tool_calls"), list):
+            found += [call["id"] for call in message["tool_calls"] if _has_id(call)]
+    return found
+
+
+def _has_id(call: object) -> bool:
+    return isinstance(call, dict) and isinstance(call.get("id"), str)
+
+
+def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
+    target = exchange.target
+    messages = payload["messages"]
+    checks_ids = target.full_dialect or target.call_ids != "any"  # The others may have issued odd ids themselves.
+    if checks_ids and not all(map(ids.ProviderIds(exchange).accepts, call_ids(payload))):
+        return True
+    if not target.prefill and messages and messages[-1].get("role") == "assistant" and not messages[-1].get("prefix"):
+        return True
+    has_custom_tool = any(tool.get("type") == "custom" for tool in payload.get("tools") or ())
+    if has_custom_tool and not (target.full_dialect and target.custom_tools):
+        return True
+    if target.full_dialect and target.late_system:
+        return False
+    is_system = [message.get("role") in _SYSTEM_ROLES for message in messages]
+    if target.late_system:
+        return is_system != sorted(is_system, reverse=True)
+    return any(is_system[1:])  # A chat template that takes no late system message takes no second one either.
+
+
+def prepare(payload: Json, exchange: ExchangeState) -> Json:
+    if not exchange.context.recalled and exchange.target.reasoning_echo == "received":
+        return payload
+    return payload | {"messages": [_with_reasoning(message, exchange) for message in payload["messages"]]}
+
+
+def _with_reasoning(message: Json, exchange: ExchangeState) -> Json:
+    calls = message.get("tool_calls") or []
+    if message.get("role") != "assistant" or not isinstance(calls, list):
+        return message
+    if not all(isinstance(call, dict) for call in calls):
+        return message
+    message = dict(message)
+    if calls:
+        message["tool_calls"] = list(calls)
+    recalled = [piece for call in calls for piece in _recall(call, exchange)]
+    reasoning_state.echo(message, recalled, exchange)
+    return message
+
+
+def _recall(given: Json, exchange: ExchangeState) -> list[Reasoning]:
+    function = given.get("function")
+    if str(given.get("id")) not in exchange.context.recalled or not isinstance(function, dict):
+        return []
+    call = tools.read_call(given["id"], str(function.get("name")), function.get("arguments"), "messages", exchange)
+    return list(saved_reasoning.recall(call.id, call.name, call.arguments, exchange))
