@@ -1,23 +1,13 @@
 """A provider as the user set it up, and one of its models as the place that a request goes to."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
 from crosswire.addon.provider.presets import Preset
 from crosswire.addon.provider.profile import Profile
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Json, Protocol
-from crosswire.translation.codecs.anthropic_messages.editor import MessagesEditor
-from crosswire.translation.codecs.openai_chat_completions.editor import ChatEditor
-from crosswire.translation.codecs.openai_responses.editor import ResponsesEditor
-from crosswire.translation.editor import RequestEditor
-from crosswire.translation.losses import Losses
-
-_EDITORS: dict[Protocol, Callable[[Json, Losses], RequestEditor]] = {
-    ANTHROPIC: MessagesEditor,
-    CHAT: ChatEditor,
-    RESPONSES: ResponsesEditor,
-}
+from crosswire.protocol import Json, Protocol
+from crosswire.translation.registry import WIRES
+from crosswire.translation.wire import Wire
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +40,14 @@ class Destination:
     kind: Literal["configured", "original", "demo"]
     translated: bool  # The client speaks another protocol.
 
-    def editor(self, body: Json, losses: Losses) -> RequestEditor:
-        return _EDITORS[self.provider.protocol](body, losses)
+    @property
+    def wire(self) -> Wire:
+        return WIRES[self.provider.protocol]
 
     @property
     def state_holder(self) -> str | None:
         """The provider's issuer tag, if it holds responses itself and compacts them."""
         target = self.profile.target
-        return target.issuer if self.provider.protocol == RESPONSES and target.full_dialect else None
+        if self.wire.stored_history is None or not target.full_dialect:
+            return None
+        return target.issuer

@@ -10,7 +10,7 @@ from crosswire.translation.losses import Losses
 
 def prepare(body: Json, destination: Destination, profile: Profile, losses: Losses) -> bytes:
     """`profile` is the destination's, with whatever lessons apply. `body` is not changed."""
-    editor = destination.editor(body, losses)
+    editor = destination.wire.editor(body, losses)
     editor.set_model(destination.model)
     if profile.default_body:
         editor.add_defaults(profile.default_body)
@@ -36,7 +36,8 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
     measured = editor.body
     sent = jsonio.dumps(measured)
     if profile.context_window or profile.max_output_tokens:
-        _fit_to_window(editor, profile, window.InputSize(measured, sent), translated=destination.translated)
+        size = window.InputSize(destination.wire, measured, sent)
+        _fit_to_window(editor, profile, size, translated=destination.translated)
     if editor.body is measured:
         return sent
     return jsonio.dumps(editor.body)

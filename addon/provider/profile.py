@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
-from crosswire.addon.provider.presets import PRESETS as PRESETS
 from crosswire.addon.provider.presets import Preset, authority, settings_for
 from crosswire.protocol import Json, Protocol
 from crosswire.translation.context import Target

@@ -64,7 +64,7 @@ class Rejection:
         self._message = f"`{failure.param or ''}` {failure.code or ''}: {failure.message[:_MAX_MESSAGE_LENGTH]}".lower()
         self._is_overflow = failure.code == OVERFLOW
         self._sent = sent
-        self._request = destination.editor(jsonio.loads(sent), Losses())
+        self._request = destination.wire.editor(jsonio.loads(sent), Losses())
         self._destination = destination
         self._profile = profile
 
@@ -97,7 +97,7 @@ class Rejection:
         limit = self._request.output_limit
         if not input_size or not limit:
             return
-        estimated = window.InputSize(self._request.body, self._sent)
+        estimated = window.InputSize(self._destination.wire, self._request.body, self._sent)
         settings: Json = {}
         lifetime = Lifetime.HOUR
         if "context_window" not in profile.explicit:

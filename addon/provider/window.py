@@ -4,7 +4,7 @@ from functools import cached_property
 
 from crosswire.addon.provider.profile import Profile
 from crosswire.protocol import Json
-from crosswire.translation.rules import tokens
+from crosswire.translation.wire import Wire
 
 _BYTES_PER_TOKEN = 3  # Prose and code take nearer four.
 _USEFUL_LIMIT = 16_384
@@ -14,13 +14,14 @@ _USUAL_WINDOW = 128_000
 class InputSize:
     """A request's size in tokens. Its length gives a ceiling that costs nothing, and that is usually enough."""
 
-    def __init__(self, body: Json, sent: bytes) -> None:
+    def __init__(self, wire: Wire, body: Json, sent: bytes) -> None:
         self.ceiling = len(sent) // _BYTES_PER_TOKEN
+        self._wire = wire
         self._body = body
 
     @cached_property
     def tokens(self) -> int:
-        return min(self.ceiling, tokens.estimate_request(self._body))
+        return min(self.ceiling, self._wire.estimate_tokens(self._body))
 
 
 def lowered(limit: int, size: InputSize, profile: Profile) -> int:

@@ -2,9 +2,9 @@
 
 import pytest
 
-from crosswire.addon.provider.transport import request_headers
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES
+from crosswire.addon.provider.transport import provider_headers
 from tests.addon.provider.test_prepare import USER, sent, through
+from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 from tests.translation.asking import PDF, ask
 
 MARKER = {"type": "ephemeral"}
@@ -13,7 +13,7 @@ CUSTOM, SEARCH = {"type": "custom", "name": "patch"}, {"type": "tool_search", "e
 WEB = {"type": "web_search", "external_web_access": False}
 
 
-@pytest.mark.parametrize("client", [ANTHROPIC, CHAT, RESPONSES])
+@pytest.mark.parametrize("client", [MESSAGES, CHAT, RESPONSES])
 def test_gemini_gets_a_pdf_as_an_image_url(route, client):
     request, losses = through(route("preset: gemini", "gemini-3-pro", client), client, ask(client, ("user", PDF)))
     assert (request["messages"][0]["content"], losses) == ([{"type": "image_url", "image_url": {"url": PDF.url}}], [])
@@ -23,7 +23,7 @@ def test_gemini_gets_a_pdf_as_an_image_url(route, client):
     ("settings", "model", "marker"),
     [("", "anthropic/claude-sonnet-5", MARKER), ("", "a/b", None), (", prompt_caching: false", "anthropic/a", None)],
 )
-@pytest.mark.parametrize("client", [ANTHROPIC, CHAT, RESPONSES])
+@pytest.mark.parametrize("client", [MESSAGES, CHAT, RESPONSES])
 def test_openrouter_is_asked_to_cache_for_claude(route, client, settings, model, marker):
     request, _ = through(route(f"preset: openrouter{settings}", model, client), client, ask(client))
     assert request.get("cache_control") == marker
@@ -60,7 +60,7 @@ def test_an_older_openai_model_gets_no_custom_tool_in_any_other_place(route):
     for body in {"input": "Hi", "tools": [space]}, {"input": [{"type": "additional_tools", "tools": [space]}, USER]}:
         assert [tool["type"] for tool in through(destination, RESPONSES, body)[0]["tools"]] == ["function"]
     lite = (b"x-openai-internal-codex-responses-lite", b"true")
-    assert lite not in request_headers(destination, "k", RESPONSES, [lite])
+    assert lite not in provider_headers(destination, RESPONSES, [lite])
     body = {"messages": [USER], "tools": [{"type": "custom", "custom": {"name": "patch"}}]}
     request, _ = through(route(f"preset: openai, protocol: {CHAT}", "gpt-4.1"), CHAT, body)
     assert request["tools"][0]["type"] == "function"
@@ -91,7 +91,7 @@ def test_a_configured_window_lowers_the_limit_and_a_big_image_does_not_fill_it(r
 
 def test_an_older_claude_gets_a_late_system_message_as_user_text_and_keeps_its_effort(route):
     body = {"max_tokens": 9, "messages": [USER, LATE | {"output_config": {"effort": "high"}}]}
-    request, _ = through(route("preset: anthropic", "claude-sonnet-4-6"), ANTHROPIC, body)
+    request, _ = through(route("preset: anthropic", "claude-sonnet-4-6"), MESSAGES, body)
     late = request["messages"][1]
     assert (late["role"], late["content"][0]["text"]) == ("user", "<system-message>\nBe brief.\n</system-message>")
     assert request["output_config"] == {"effort": "high"}
@@ -124,7 +124,7 @@ def test_think_tags_are_read_only_where_a_model_may_write_them(route, entry, mod
     assert route(f"{entry}, protocol: {CHAT}", model).profile.target.reads_think_tags == reads_tags
 
 
-@pytest.mark.parametrize(("protocol", "choice"), [(CHAT, "none"), (RESPONSES, "none"), (ANTHROPIC, {"type": "none"})])
+@pytest.mark.parametrize(("protocol", "choice"), [(CHAT, "none"), (RESPONSES, "none"), (MESSAGES, {"type": "none"})])
 def test_a_server_that_ignores_a_ban_on_tool_calls_is_offered_no_tools(route, protocol, choice):
     body = {"tools": [{"name": "f"}], "tool_choice": choice}
     assert sent(route(f"preset: ollama, protocol: {protocol}"), body) == ({"model": "m"}, ["tools"])
@@ -132,11 +132,11 @@ def test_a_server_that_ignores_a_ban_on_tool_calls_is_offered_no_tools(route, pr
 
 def test_llama_cpp_is_told_which_tool_to_call_by_being_offered_no_other(route):
     body = {"tools": [{"name": "f"}, {"name": "g"}], "tool_choice": {"type": "tool", "name": "g"}}
-    request, _ = sent(route(f"preset: llamacpp, protocol: {ANTHROPIC}"), body)
+    request, _ = sent(route(f"preset: llamacpp, protocol: {MESSAGES}"), body)
     assert (request["tools"], request["tool_choice"]) == ([{"name": "g"}], {"type": "any"})
 
 
-@pytest.mark.parametrize(("protocol", "holder"), [(RESPONSES, "text"), (ANTHROPIC, "output_config")])
+@pytest.mark.parametrize(("protocol", "holder"), [(RESPONSES, "text"), (MESSAGES, "output_config")])
 def test_a_demand_for_json_that_the_endpoint_ignores_is_a_listed_loss(route, protocol, holder):
     body = {holder: {"format": {"type": "json_schema", "schema": {}}}}
     assert sent(route(f"preset: llamacpp, protocol: {protocol}"), body) == ({"model": "m"}, [f"{holder}.format"])

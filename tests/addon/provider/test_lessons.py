@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from crosswire.addon.provider.lessons import Lessons
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, jsonio
+from crosswire.protocol import jsonio
 from crosswire.translation.failure import read_error
+from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 
 NO_IMAGES = "image input is not supported"
 IMAGE = {"type": "image_url", "image_url": {"url": "https://a.example/a.png"}}
@@ -65,7 +66,7 @@ def test_requests_in_flight_together_each_get_their_retry(lessons, at):
     [
         (RESPONSES, {"input": turn(CHAT_FILE)}, "Invalid value: 'file'. Supported values are: 'input_text'"),
         (RESPONSES, {"input": turn(IMAGE)}, "unknown variant `image_url`"),
-        (ANTHROPIC, {"messages": turn(IMAGE)}, "unknown variant `image_url`"),
+        (MESSAGES, {"messages": turn(IMAGE)}, "unknown variant `image_url`"),
         (CHAT, {"tools": [{"type": "file"}]}, "Invalid value: 'file'"),
     ],
 )
@@ -78,7 +79,7 @@ def test_a_part_in_another_protocols_shape_is_the_clients_to_hear_of(lessons, at
     [
         (RESPONSES, {"input": turn({"type": "input_file"}, CHAT_FILE)}, "Invalid value: 'file'"),
         (RESPONSES, {"input": turn({"type": "custom"})}, "Invalid value: 'custom'"),
-        (ANTHROPIC, {"messages": turn({"type": "image"}, IMAGE)}, "unknown variant `image_url`"),
+        (MESSAGES, {"messages": turn({"type": "image"}, IMAGE)}, "unknown variant `image_url`"),
         (CHAT, {"messages": turn(IMAGE, role="tool")}, "unknown variant `image_url`, expected `text`"),
         (CHAT, {"messages": [{"role": "user", "reasoning_content": ""}]}, "'reasoning_content' is unsupported"),
         (CHAT, {"messages": turn(IMAGE), "user": NO_IMAGES}, f"Bad user: {NO_IMAGES}"),
@@ -87,7 +88,7 @@ def test_a_part_in_another_protocols_shape_is_the_clients_to_hear_of(lessons, at
         (CHAT, {"temperature": 9}, "Unsupported value: 'temperature' does not support 9"),
         (CHAT, {"stream_options": {"usage": 1}}, '{"type":"extra_forbidden","loc":["stream_options","usage"]}'),
         (RESPONSES, {"include": ["all"]}, "'include': unknown variant `all`"),
-        (ANTHROPIC, {"thinking": {"type": "on"}}, "Unknown tag 'on' in 'thinking'"),
+        (MESSAGES, {"thinking": {"type": "on"}}, "Unknown tag 'on' in 'thinking'"),
     ],
 )
 def test_one_clients_mistake_changes_no_other_request(lessons, at, protocol, body, message):

@@ -1,20 +1,23 @@
+import asyncio
 import copy
 
 import pytest
 
+from crosswire.addon.provider.auth import Logins
 from crosswire.addon.provider.prepare import prepare
 from crosswire.addon.provider.presets import PRESETS
-from crosswire.addon.provider.transport import endpoint, request_headers
-from crosswire.protocol import ANTHROPIC, CHAT, PROTOCOLS, RESPONSES, jsonio
+from crosswire.addon.provider.transport import endpoint
+from crosswire.protocol import jsonio
 from crosswire.translation import Exchange, new_context
 from crosswire.translation.losses import Losses
+from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
 
 USER = {"role": "user", "content": "Hi"}
 CALL = {"role": "assistant", "tool_calls": [{"id": "call_1", "function": {"name": "f", "arguments": "{}"}}]}
 RESULT = {"role": "tool", "tool_call_id": "call_1", "content": "1"}
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in "fg"]
 ASK = {
-    ANTHROPIC: {"messages": [USER], "max_tokens": 128000, "temperature": 0.5, "output_config": {"effort": "xhigh"}},
+    MESSAGES: {"messages": [USER], "max_tokens": 128000, "temperature": 0.5, "output_config": {"effort": "xhigh"}},
     CHAT: {"messages": [USER], "max_tokens": 128000, "temperature": 0.5, "reasoning_effort": "xhigh"},
 }
 # The model, the URL, and the fields that are particular to it.
@@ -111,13 +114,14 @@ def through(destination, client, body):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_preset_makes_its_vendors_request(route, preset):
     model, url, wanted = EXPECTED[preset]
-    client = CHAT if preset in ("anthropic", "minimax") else ANTHROPIC
+    client = CHAT if preset in ("anthropic", "minimax") else MESSAGES
     destination = route(provider(preset), model, client)
     request, _ = through(destination, client, ASK[client])
     assert {path: dig(request, path) for path in ("model", *wanted)} == {"model": model} | wanted
     assert "{1}:{2}{3}".format(*endpoint(destination.provider, "generate")) == url
     auth = {"azure": (b"api-key", b"k"), "anthropic": (b"x-api-key", b"k")}.get(preset, (b"authorization", b"Bearer k"))
-    assert auth in request_headers(destination, "k", client, [])
+    login = Logins(send=None).get(destination, "k")
+    assert auth in asyncio.run(login.authenticate(endpoint(destination.provider, "generate"), [], b""))
 
 
 @pytest.mark.parametrize("preset", PRESETS)

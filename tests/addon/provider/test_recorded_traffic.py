@@ -11,10 +11,11 @@ from crosswire.addon.provider.lessons import Lessons
 from crosswire.addon.provider.prepare import prepare
 from crosswire.addon.provider.profile import build_profile
 from crosswire.addon.provider.transport import endpoint
-from crosswire.protocol import PROTOCOLS, jsonio
+from crosswire.protocol import jsonio
 from crosswire.translation.editable import Paths
 from crosswire.translation.failure import read_error_body
 from crosswire.translation.losses import Losses
+from tests.support.protocols import PROTOCOLS
 
 CORPUS = Path(__file__).parents[4] / "shared" / "corpus"
 pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="../shared/corpus is absent")

@@ -2,9 +2,10 @@ import pytest
 
 from crosswire.addon.provider.lessons import Lessons
 from crosswire.addon.provider.prepare import prepare
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, jsonio
+from crosswire.protocol import jsonio
 from crosswire.translation.failure import read_error
 from crosswire.translation.losses import Losses
+from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 
 WINDOW = (
     "This model's maximum context length is 32768 tokens. However, you requested {} tokens "
@@ -77,7 +78,7 @@ def test_only_the_rejected_signatures_are_left_out(reject):
         thoughts = [{"type": "thinking", "signature": each} for each in signatures]
         return {"role": "assistant", "content": [*thoughts, {"type": "text", "text": "Hi"}]}
 
-    _, send = reject(ANTHROPIC, {"messages": [turn("old")]}, "Invalid `signature` in `thinking` block")
+    _, send = reject(MESSAGES, {"messages": [turn("old")]}, "Invalid `signature` in `thinking` block")
     assert send({"messages": [turn("old"), turn("new")]}) == {"messages": [turn(), turn("new")]}
 
 

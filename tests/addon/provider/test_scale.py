@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from crosswire.addon.provider.prepare import prepare
-from crosswire.protocol import CHAT
 from crosswire.translation.losses import Losses
 from tests.addon.provider.test_prepare import sent
+from tests.support.protocols import CHAT
 
 
 def chain(length, last):

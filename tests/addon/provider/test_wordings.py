@@ -3,8 +3,9 @@
 import pytest
 
 from crosswire.addon.provider.lessons import Lessons
-from crosswire.protocol import CHAT, RESPONSES, jsonio
+from crosswire.protocol import jsonio
 from crosswire.translation.failure import read_error
+from tests.support.protocols import CHAT, RESPONSES
 
 BODY = {
     "max_tokens": 128000, "temperature": 0, "top_p": 1, "presence_penalty": 1, "store": False, "stream_options": {},
