@@ -3,6 +3,7 @@
 from codecs import BOM_UTF8
 from contextlib import suppress
 
+from crosswire.addon.ingress import endpoints
 from crosswire.addon.ingress.budget import Share
 from crosswire.addon.ingress.request import Incoming
 from crosswire.protocol import Json, WireError, jsonio
@@ -23,6 +24,16 @@ def too_large() -> Failure:
 
 def read_payload(request: Incoming) -> Json:
     """Raises `Failure` for a body that is past a limit, or is not a JSON object that names a model."""
+    payload = _parse(request)
+    call = endpoints.recognise(request.method, request.path)
+    if call:  # Some protocols name the model in the path.
+        payload = endpoints.wire_of(request).read_payload(payload, call.endpoint, call.name)
+    if not isinstance(payload.get("model"), str) or not payload["model"]:
+        raise Failure(400, "model: a model's name is required", param="model")
+    return payload
+
+
+def _parse(request: Incoming) -> Json:
     try:
         text = _decompress(request).removeprefix(BOM_UTF8)
         _make_room_to_parse(text, request.share)
@@ -33,8 +44,6 @@ def read_payload(request: Incoming) -> Json:
         raise Failure(400, f"The request's body cannot be read: {error}") from None
     if not isinstance(payload, dict):
         raise Failure(400, "The request's body must be a JSON object.")
-    if not isinstance(payload.get("model"), str) or not payload["model"]:
-        raise Failure(400, "model: a model's name is required", param="model")
     return payload
 
 
