@@ -8,8 +8,8 @@ from crosswire.addon.cli.clients import ANY_VENDOR
 from crosswire.addon.config import Choice, Config
 from crosswire.addon.provider.destination import Destination, Provider
 from crosswire.addon.routing.routes import Plan, missing_key, plan
-from crosswire.protocol import PROTOCOLS
 from crosswire.translation import Failure
+from crosswire.translation.registry import PROTOCOLS
 
 
 def outline(config: Config) -> None:

@@ -10,8 +10,9 @@ from crosswire.addon.config import PLACEHOLDER_KEY, Choice, Config
 from crosswire.addon.gateway import catalogue
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.routing.routes import missing_key, plan
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES, Protocol
+from crosswire.protocol import Protocol
 from crosswire.translation import Failure
+from crosswire.translation.registry import CLAUDE_CODE, CODEX, WIRES
 
 ANY_VENDOR = "https://vendor.invalid"  # Stands for the address that a client will use.
 
@@ -23,9 +24,11 @@ class _ClientKey(NamedTuple):
 
 
 _CLIENT_KEYS = (
-    _ClientKey("ANTHROPIC_API_KEY", (ANTHROPIC,), alternatives=("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")),
-    _ClientKey("OPENAI_API_KEY", (RESPONSES, CHAT)),
-    _ClientKey("CODEX_API_KEY", (RESPONSES,)),
+    _ClientKey(
+        "ANTHROPIC_API_KEY", (CLAUDE_CODE.name,), alternatives=("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+    ),
+    _ClientKey("OPENAI_API_KEY", tuple(name for name, wire in WIRES.items() if wire.vendor == CODEX.vendor)),
+    _ClientKey("CODEX_API_KEY", (CODEX.name,)),
 )
 # Only `codex exec` reads CODEX_API_KEY. Its interactive screen demands a login, unless the provider is a custom one.
 _CODEX_PROVIDER = (
@@ -44,7 +47,7 @@ def prepare(config: Config, command: Sequence[str], environ: Mapping[str, str]) 
     variables = placeholders(config, environ)
     if program == "claude":
         model = claude_model(_named_model(arguments), environ)
-        _warn_if_unusable(config, model, ANTHROPIC)
+        _warn_if_unusable(config, model, CLAUDE_CODE.name)
         variables |= claude_variables(config, model, environ)
         if "ANTHROPIC_API_KEY" in variables:  # Given a key, Claude Code asks whether to use it, and suggests No.
             variables["ANTHROPIC_AUTH_TOKEN"] = variables.pop("ANTHROPIC_API_KEY")
@@ -75,14 +78,14 @@ def claude_model(named: str, environ: Mapping[str, str]) -> str:
 
 def claude_variables(config: Config, model: str, environ: Mapping[str, str]) -> dict[str, str]:
     variables = {}
-    window = _context_window(config, model, ANTHROPIC)
+    window = _context_window(config, model, CLAUDE_CODE.name)
     if window:
         variables["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(window)  # For names that Claude Code does not know.
         variables["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(window)  # For its own models' names.
-    if _first_destination(config, model, ANTHROPIC):
+    if _first_destination(config, model, CLAUDE_CODE.name):
         # Claude Code also calls its other models. Those that have no route are replaced by the main one.
         for family, name in _CLAUDE_MODELS.items():
-            if not _first_destination(config, name, ANTHROPIC):
+            if not _first_destination(config, name, CLAUDE_CODE.name):
                 variables[f"ANTHROPIC_DEFAULT_{family.upper()}_MODEL"] = model
     return {name: value for name, value in variables.items() if not environ.get(name)}
 
@@ -90,8 +93,8 @@ def claude_variables(config: Config, model: str, environ: Mapping[str, str]) -> 
 def _codex_model_options(config: Config, model: str) -> list[str]:
     if not model:
         return []
-    _warn_if_unusable(config, model, RESPONSES)
-    window = _context_window(config, model, RESPONSES)
+    _warn_if_unusable(config, model, CODEX.name)
+    window = _context_window(config, model, CODEX.name)
     if not window:
         return []
     return ["-c", f"model_context_window={window}"]

@@ -12,8 +12,9 @@ from crosswire.addon.cli import checking, child, clients, environment, launch, p
 from crosswire.addon.config import PLACEHOLDER_KEY, ConfigError, json_schema, load_config
 from crosswire.addon.config.routes_file import SHIPPED
 from crosswire.addon.telemetry.usage import Grouping
-from crosswire.protocol import PROTOCOLS, Protocol, WireError, jsonio
+from crosswire.protocol import Protocol, WireError, jsonio
 from crosswire.translation import Failure
+from crosswire.translation.registry import PROTOCOLS
 
 _PROTOCOL = click.Choice(PROTOCOLS, case_sensitive=False)
 _GROUPINGS: tuple[Grouping, ...] = get_args(Grouping.__value__)

@@ -3,94 +3,157 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 import click
 
 from crosswire.addon.cli import launch
-from crosswire.addon.config import Config
+from crosswire.addon.config import Choice, Config, Route
 from crosswire.addon.config.loading import read_sections
 from crosswire.addon.provider.destination import Provider
 from crosswire.addon.telemetry.transcript import one_line
-from crosswire.protocol import Json, jsonio, sse
+from crosswire.protocol import Json, jsonio
+from crosswire.translation import Exchange, new_context
+from crosswire.translation.conversation import Conversation, Text, Tool, Turn
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.registry import COMMONEST
 
-_SECONDS = 120
-_TOOL = {
-    "name": "get_weather",
-    "description": "Gives the weather in a city.",
-    "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
-}
-_TRIALS: dict[str, tuple[str, Json]] = {
-    "key": ("Say OK.", {}),
-    "streaming": ("Count from one to twenty, in words.", {"stream": True}),
-    "tool calling": ("Use the tool to get the weather in Paris.", {"tools": [{"type": "function", "function": _TOOL}]}),
-}
+_TIMEOUT_SECONDS = 120
+_WEATHER_TOOL = Tool(
+    name="get_weather",
+    description="Gives the weather in a city.",
+    schema={"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
+)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    name: str
+    prompt: str
+    stream: bool = False
+    tools: tuple[Tool, ...] = ()
+
+
+_KEY_TRIAL = _Trial("key", "Say OK.")
+_FEATURE_TRIALS = (
+    _Trial("streaming", "Count from one to twenty, in words.", stream=True),
+    _Trial("tool calling", "Use the tool to get the weather in Paris.", tools=(_WEATHER_TOOL,)),
+)
 
 
 def probe(config: Config, model: str | None) -> bool:
-    routes: dict[str, Json] = {}
-    for route in _routes(config, model):
-        routes.setdefault(route["provider"] + (f" as {route['upstream_model']}" if model else ""), route)
-    for name in () if model else [name for name in config.providers if name not in routes]:
-        click.echo(f"{name}: not tried, as no route names one of its models; use `crosswire check MODEL --probe`.")
-    if not routes:
+    """Print how each provider does, and return whether all passed."""
+    if model:
+        choices = _choices_for_model(config, model)
+    else:
+        choices = _one_choice_for_each_provider(config)
+    if not choices:
         raise click.ClickException("Nothing was probed; name a model that goes to one of your providers.")
+
     with tempfile.TemporaryDirectory() as folder:
-        # Each provider gets a route of its own, or a fallback would hide its failure.
         path = Path(folder, "routes.yaml")
-        numbered = [route | {"model": f"probe-{number}"} for number, route in enumerate(routes.values())]
-        providers = read_sections(config.path).model_dump(exclude_unset=True)["providers"]
-        path.write_bytes(jsonio.dumps({"providers": providers, "routes": numbered, "store": "store", "offline": True}))
+        path.write_bytes(_routes_file(config, choices))
         with launch.in_background(path) as (port, _):
-            results = [_try_provider(port, route) for route in numbered]
+            results = [_try_choice(port, f"probe-{number}", choice) for number, choice in enumerate(choices)]
     return all(results)
 
 
-def _routes(config: Config, model: str | None) -> Iterator[Json]:
-    """The choices that `model` may reach. Without one, those that spell out a model."""
+def _choices_for_model(config: Config, model: str) -> list[Choice]:
+    candidates = [Choice(default.provider, model) for default in config.defaults.values()]
     for route in config.routes:
-        match = route.pattern.fullmatch(model or route.label) if model or route.exact else None
-        for choice in route.choices if match or not model else ():
-            name = choice.upstream_model or ""
-            name = (match.expand(name) or match[0]) if match else name
-            if isinstance(choice.provider, Provider) and name and "\\" not in name:
-                yield {"provider": choice.provider.name, "upstream_model": name, **choice.settings}
-        if model and match:
-            return
-    for choice in config.defaults.values() if model else ():
+        if route.pattern.fullmatch(model):
+            candidates = list(_with_model_names(route, model))
+            break
+    unique: dict[tuple[str, str | None], Choice] = {}
+    for choice in candidates:
         if isinstance(choice.provider, Provider):
-            yield {"provider": choice.provider.name, "upstream_model": model}
+            unique.setdefault((choice.provider_name, choice.upstream_model), choice)
+    return list(unique.values())
 
 
-def _try_provider(port: int, route: Json) -> bool:
-    click.echo(f"{route['provider']} as {route['upstream_model']}:")
-    works = True
-    for trial, (prompt, more) in _TRIALS.items():
-        problem = _problem(port, {"model": route["model"], "messages": [{"role": "user", "content": prompt}], **more})
-        click.echo(f"  {trial}: {f'FAILED: {one_line(problem)}' if problem else 'ok'}")
-        if problem and trial == "key":
-            return False
-        works = works and not problem
-    return works
+def _one_choice_for_each_provider(config: Config) -> list[Choice]:
+    """The first choice of each provider that names a model in full, with no pattern's group in it."""
+    by_provider: dict[str, Choice] = {}
+    for route in config.routes:
+        choices = route.choices
+        if route.exact:
+            choices = tuple(_with_model_names(route, route.label))
+        for choice in choices:
+            if isinstance(choice.provider, Provider) and choice.upstream_model and "\\" not in choice.upstream_model:
+                by_provider.setdefault(choice.provider_name, choice)
+    for name in config.providers:
+        if name not in by_provider:
+            click.echo(f"{name}: not tried, as no route names one of its models; use `crosswire check MODEL --probe`.")
+    return list(by_provider.values())
 
 
-def _problem(port: int, request: Json) -> str | None:
+def _with_model_names(route: Route, model: str) -> Iterator[Choice]:
+    """The route's choices, each with the name that its provider is sent for `model`."""
+    match = route.pattern.fullmatch(model)
+    assert match
+    for choice in route.choices:
+        upstream_model = match.expand(choice.upstream_model or "") or model
+        yield Choice(choice.provider, upstream_model, choice.settings)
+
+
+def _routes_file(config: Config, choices: list[Choice]) -> bytes:
+    """Each choice gets a route of its own, or a fallback would hide its failure."""
+    routes = []
+    for number, choice in enumerate(choices):
+        route = {"model": f"probe-{number}", "provider": choice.provider_name, "upstream_model": choice.upstream_model}
+        routes.append(route | choice.settings)
+    providers = read_sections(config.path).model_dump(exclude_unset=True)["providers"]
+    return jsonio.dumps({"providers": providers, "routes": routes, "store": "store", "offline": True})
+
+
+def _try_choice(port: int, model: str, choice: Choice) -> bool:
+    click.echo(f"{choice.provider_name} as {choice.upstream_model}:")
+    if not _run_trial(port, model, _KEY_TRIAL):
+        return False
+    results = [_run_trial(port, model, trial) for trial in _FEATURE_TRIALS]
+    return all(results)
+
+
+def _run_trial(port: int, model: str, trial: _Trial) -> bool:
+    problem = _find_problem(port, model, trial)
+    if problem:
+        click.echo(f"  {trial.name}: FAILED: {one_line(problem)}")
+        return False
+    click.echo(f"  {trial.name}: ok")
+    return True
+
+
+def _find_problem(port: int, model: str, trial: _Trial) -> str | None:
+    path = COMMONEST.base_path("") + COMMONEST.provider_path("generate", model=model, stream=trial.stream)
     try:
-        with closing(HTTPConnection(launch.LOOPBACK, port, timeout=_SECONDS)) as proxy:
-            proxy.request("POST", "/v1/chat/completions", jsonio.dumps(request), {"content-type": "application/json"})
-            reply = proxy.getresponse()
-            body = reply.read()
+        with closing(HTTPConnection(launch.LOOPBACK, port, timeout=_TIMEOUT_SECONDS)) as proxy:
+            proxy.request("POST", path, jsonio.dumps(_request(model, trial)), {"content-type": "application/json"})
+            response = proxy.getresponse()
+            body = response.read()
     except (OSError, HTTPException) as error:
         return f"no answer ({error})"
-    is_stream = reply.status == 200 and "stream" in request
-    texts = map(sse.data_of, sse.Parser().feed(body)) if is_stream else [body]
-    payloads = [jsonio.loads(text) for text in texts if text.strip() not in (b"", b"[DONE]")]
-    if error_body := next((each["error"] for each in payloads if each.get("error")), None):
-        return f"{error_body['message']}" + ("" if is_stream else f" (status {reply.status})")
-    parts = [each.get("delta") or each.get("message") or {} for one in payloads for each in one.get("choices") or ()]
-    if is_stream and sum(bool(part.get("content")) for part in parts) < 2:
+
+    reader = Exchange(COMMONEST.name, COMMONEST.name, _request(model, trial), new_context()).reply(stream=False)
+    if response.status != 200:
+        return f"{reader.read_error(body, response.status)} (status {response.status})"
+    reader.feed(body)
+    reader.end()
+    if reader.failure:
+        return str(reader.failure)
+    blocks = reader.reply.blocks
+    if trial.stream and sum(len(block.pieces) for block in blocks if block.kind == "text") < 2:
         return "the text did not come in pieces"
-    if "tools" in request and not any(part.get("tool_calls") for part in parts):
+    if trial.tools and not any(block.kind == "call" for block in blocks):
         return "the model did not call the tool"
     return None
+
+
+def _request(model: str, trial: _Trial) -> Json:
+    conversation = Conversation(turns=[Turn("user", [Text(trial.prompt)])], tools=list(trial.tools))
+    exchange = ExchangeState(COMMONEST, COMMONEST, {"model": model}, new_context())
+    request: Json = {**COMMONEST.write_request(conversation, exchange), "model": model}
+    if trial.stream:
+        return COMMONEST.with_stream(request)
+    return request

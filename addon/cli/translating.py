@@ -1,34 +1,61 @@
 """`crosswire translate`: a file through the same translation as the proxy's."""
 
+from collections.abc import Iterable
 from typing import BinaryIO
 
 import click
 
-from crosswire.protocol import Protocol, jsonio
-from crosswire.translation import Exchange, new_context
+from crosswire.protocol import Json, Protocol, jsonio
+from crosswire.translation import Exchange, Loss, new_context
+from crosswire.translation.registry import WIRES
+
+_STREAM_OPENINGS = ("data:", "event:", "id:", "retry:", ":")
 
 
 def translate(source: Protocol, target: Protocol, file: BinaryIO, request_file: BinaryIO | None) -> None:
     text = _read(file)
-    is_stream = text.startswith(("data:", "event:", "id:", "retry:", ":"))
-    payload = None if is_stream else jsonio.loads(text)
-    if not is_stream and not isinstance(payload, dict):
-        raise click.ClickException(f"{file.name} holds neither a JSON object nor a stream of events.")
-    if payload is not None and not payload.keys() & {"choices", "output", "content", "error"}:
-        exchange = Exchange(source, target, payload, new_context())
-        losses, failure = exchange.losses, None
-        click.echo(jsonio.dumps(exchange.request))
-    else:
-        exchange = Exchange(target, source, jsonio.loads(_read(request_file)) if request_file else None, new_context())
-        exchange.losses.clear()  # Those are the request's.
-        reply = exchange.reply(stream=is_stream)
-        output = reply.feed(text.encode()) + reply.end()
-        losses, failure = exchange.losses, reply.failure
-        click.echo(output + (reply.fail(failure) if failure and is_stream else b""), nl=not (is_stream or failure))
+    is_stream = text.startswith(_STREAM_OPENINGS)
+    if not is_stream:
+        payload = jsonio.loads(text)
+        if not isinstance(payload, dict):
+            raise click.ClickException(f"{file.name} holds neither a JSON object nor a stream of events.")
+        if not _is_reply(payload):
+            _translate_request(Exchange(source, target, payload, new_context()))
+            return
+    request = None
+    if request_file:
+        request = jsonio.loads(_read(request_file))
+    # A reply goes from the provider to the client, so here the target is the client's protocol.
+    _translate_reply(Exchange(target, source, request, new_context()), text.encode(), is_stream=is_stream)
+
+
+def _is_reply(payload: Json) -> bool:
+    return "error" in payload or any(wire.reply_field in payload for wire in WIRES.values())
+
+
+def _translate_request(exchange: Exchange) -> None:
+    click.echo(jsonio.dumps(exchange.request))
+    _print_losses(exchange.losses)
+
+
+def _translate_reply(exchange: Exchange, body: bytes, *, is_stream: bool) -> None:
+    exchange.losses.clear()  # So far, they are those of the request.
+    reply = exchange.reply(stream=is_stream)
+    output = reply.feed(body) + reply.end()
+    if is_stream:
+        if reply.failure:
+            output += reply.fail(reply.failure)
+        click.echo(output, nl=False)
+    elif not reply.failure:
+        click.echo(output)
+    _print_losses(exchange.losses)
+    if reply.failure:
+        raise reply.failure
+
+
+def _print_losses(losses: Iterable[Loss]) -> None:
     for loss in losses:
         click.echo(f"lost {loss.path}: {loss.reason}", err=True)
-    if failure:
-        raise failure
 
 
 def _read(file: BinaryIO) -> str:

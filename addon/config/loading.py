@@ -16,7 +16,8 @@ from crosswire.addon.config.resolved import BuiltIn, Choice, Config, Route
 from crosswire.addon.config.values import Section
 from crosswire.addon.config.variables import Variables
 from crosswire.addon.provider.destination import Provider
-from crosswire.protocol import PROTOCOLS, Protocol
+from crosswire.protocol import Protocol
+from crosswire.translation.registry import PROTOCOLS
 
 type Providers = Mapping[str, Provider]
 

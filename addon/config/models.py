@@ -24,8 +24,9 @@ from crosswire.addon.config.values import (
 from crosswire.addon.provider.auth import NAMES as AUTH_SCHEMES
 from crosswire.addon.provider.presets import PRESETS
 from crosswire.addon.provider.profile import EFFORTS, Profile
-from crosswire.protocol import PROTOCOLS, Json, Protocol
+from crosswire.protocol import Json, Protocol
 from crosswire.translation import Target
+from crosswire.translation.registry import PROTOCOLS
 
 _FIELD_TYPES = {each.name: each.type for each in (*fields(Profile), *fields(Target))}
 

@@ -8,9 +8,9 @@ from crosswire.addon.config.models import ProviderSection, Settings
 from crosswire.addon.config.variables import SECRET_NAME, Variables
 from crosswire.addon.provider.destination import Provider, Timeouts
 from crosswire.addon.provider.presets import PRESETS, Preset
-from crosswire.protocol import ANTHROPIC, CHAT, PROTOCOLS, RESPONSES, Json, Protocol
+from crosswire.protocol import Json, Protocol
+from crosswire.translation.registry import COMMONEST, WIRES, find_endpoints
 
-_ENDPOINTS: dict[Protocol, str] = {CHAT: "/chat/completions", RESPONSES: "/responses", ANTHROPIC: "/messages"}
 _FRAMING_HEADERS = {"host", "content-length", "content-encoding", "transfer-encoding", "connection", "accept-encoding"}
 _HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)
 _HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f:.]*:[0-9a-f:.]*")
@@ -104,7 +104,7 @@ def _resolve_address(name: str, section: ProviderSection, variables: Variables) 
     if base_url and not protocol:
         raise section.error(None, incomplete)
     # With an unset variable the provider takes no request, so any protocol will do.
-    return _Address(preset, protocol or CHAT, base_url)
+    return _Address(preset, protocol or COMMONEST.name, base_url)
 
 
 def _preset_that_serves(base_url: str) -> Preset | None:
@@ -115,8 +115,9 @@ def _preset_that_serves(base_url: str) -> Preset | None:
 
 
 def _presets_protocol(preset: Preset, base_url: str) -> Protocol:
-    if re.search("/anthropic(/v1)?$", base_url):
-        return ANTHROPIC
+    for wire in WIRES.values():
+        if base_url.endswith(wire.base_path_endings):
+            return wire.name
     return next(iter(preset.urls))
 
 
@@ -137,14 +138,14 @@ def _parse_url(text: str) -> SplitResult:
 
 def _remove_endpoint(url: SplitResult, stated: Protocol | None) -> tuple[SplitResult, Protocol | None]:
     """People paste a whole endpoint's URL. Its ending tells the protocol, and is no part of the base."""
-    for protocol in PROTOCOLS:
-        ending = _ENDPOINTS[protocol]
-        if not url.path.endswith(ending):
+    for found in find_endpoints("POST", url.path):
+        if found.endpoint.action != "generate":
             continue
+        protocol = found.wire.name
         if stated and stated != protocol:
             raise ValueError(f"`base_url` ends in an endpoint of {protocol}, but `protocol` is {stated}")
         # A lone slash says that the endpoints really are at the root, so that no /v1 is added.
-        return url._replace(path=url.path.removesuffix(ending) or "/"), protocol
+        return url._replace(path=found.prefix or "/"), protocol
     return url, stated
 
 
