@@ -13,7 +13,7 @@ from crosswire.addon.config.models import ChoiceSection, FileSection, RouteSecti
 from crosswire.addon.config.names import find_name
 from crosswire.addon.config.providers import resolve_provider, resolve_settings
 from crosswire.addon.config.resolved import BuiltIn, Choice, Config, Route
-from crosswire.addon.config.values import Section
+from crosswire.addon.config.section import Section
 from crosswire.addon.config.variables import Variables
 from crosswire.addon.provider.destination import Provider
 from crosswire.protocol import Protocol

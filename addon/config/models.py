@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAliasType, get_args
 from pydantic import ConfigDict, Field, GetCoreSchemaHandler, create_model
 from pydantic_core import CoreSchema
 
+from crosswire.addon.config.section import Section, about
 from crosswire.addon.config.values import (
     AnyJson,
     ByName,
@@ -14,12 +15,10 @@ from crosswire.addon.config.values import (
     ListOf,
     Number,
     OneOf,
-    Section,
     ShortFor,
     Size,
     Switch,
     Text,
-    about,
 )
 from crosswire.addon.provider.auth import NAMES as AUTH_SCHEMES
 from crosswire.addon.provider.presets import PRESETS

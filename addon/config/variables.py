@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from crosswire.addon.config.values import Section
+from crosswire.addon.config.section import Section
 
 PLACEHOLDER_KEY = "crosswire-placeholder"  # What `crosswire env` gives clients, so never a provider's key.
 SECRET_NAME = re.compile("auth|key|token|secret|password|^(sig|code)$", re.IGNORECASE)

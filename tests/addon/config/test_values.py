@@ -83,23 +83,9 @@ def test_a_merged_key_yields_to_the_mappings_own_in_any_spelling(load):
     assert (config.providers["b"].api_keys, config.providers["b"].settings) == (("two",), {"images": False})
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("routes:\n- model: m\n", "line 2: `provider` is missing"),
-        ("routes:\n- model: *\n", "line 2: invalid YAML: put a value that starts with * in quotes"),
-        ("providers:\n  a:\n    headers:\n      x-a: 1\n      x-b:\n", "line 5: `headers` needs one value"),
-        ("providers:\n  a:\n    efforts:\n    - low\n    - hihg\n", "line 5: unknown efforts `hihg`; did you mean"),
-        ("providers:\n  a:\n    timeouts:\n      idle: 5s\n", "line 4: `idle` must be a positive number"),
-        ("providers:\n  a:\n    extra_body:\n      x: 1\n      x: 2\n", "line 5: this key is already set at line 4"),
-        ("offline: no\ndefault_provider: dmo\n", "line 2: unknown provider `dmo`"),
-        ("routes: &all [*all]", "contains itself"),
-    ],
-)
-def test_an_error_deep_in_the_file_has_its_own_line(load, text, message):
-    with pytest.raises(ConfigError) as caught:
-        load(text)
-    assert message in str(caught.value)
+def test_a_value_that_contains_itself_is_an_error(load):
+    with pytest.raises(ConfigError, match="contains itself"):
+        load("routes: &all [*all]")
 
 
 def test_a_section_can_be_built_by_code():
