@@ -6,8 +6,8 @@ import pytest
 from crosswire.addon.config import PLACEHOLDER_KEY, ConfigError, json_schema, load_config
 from crosswire.addon.config.models import Settings
 from crosswire.addon.provider.profile import Profile
-from crosswire.protocol import ANTHROPIC, CHAT, RESPONSES
 from crosswire.translation import Target
+from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 
 KEY = "sk-very-secret-0123456789"
 CLEAN = "providers:\n  mine:\n    preset: deepseek\n    api_key: ${KEY}\noffline: true\n"
@@ -97,7 +97,7 @@ def test_an_error_names_the_place_and_the_cause_but_no_key(load, text, message):
     ("url", "protocol", "base_url"),
     [
         ("https://A.example/v1/chat/completions/", CHAT, "https://a.example/v1"),
-        ("https://api.deepseek.com/anthropic/", ANTHROPIC, "https://api.deepseek.com/anthropic"),
+        ("https://api.deepseek.com/anthropic/", MESSAGES, "https://api.deepseek.com/anthropic"),
         ("https://api.openai.com/v1/", RESPONSES, "https://api.openai.com/v1"),
     ],
 )
