@@ -5,12 +5,13 @@ coroutine wakes only to open the client's stream, to send a keep-alive, at a dea
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 
 from crosswire.addon.gateway.clocks import Clocks, Deadline, Phase
 from crosswire.addon.gateway.downstream import Downstream, StreamState
 from crosswire.addon.gateway.faults import as_failure
 from crosswire.addon.gateway.pipeline import Outgoing
+from crosswire.addon.provider.server_window import WindowCheck
 from crosswire.addon.routing import failover
 from crosswire.addon.telemetry import redaction
 from crosswire.addon.upstream.interface import Transfer
@@ -36,6 +37,7 @@ class Attempt:
     ) -> None:
         self.reply = reply
         self.failure: Failure | None = None
+        self.overflowed_window = False  # The failure is our own finding, not the provider's rejection.
         self.headers: list[Header] = []  # Those of the provider's that the client may see.
         # What the client has yet to get. The reply's end is left here, for the caller to send once it is stored.
         self.unsent = b""
@@ -53,8 +55,41 @@ class Attempt:
         self._wakeup: asyncio.Future[None] | None = None
         self._wakeup_at = 0.0
 
-    async def run(self) -> None:
-        """Returns when the reply is over, with `failure` set if it failed."""
+    async def run(self, check: WindowCheck | None) -> None:
+        """Returns when the reply is over, with `failure` set if it failed.
+
+        `check` is for a server that would cut a long prompt and answer as if all were well.
+        """
+        if check is None:
+            await self._send_and_read()
+            return
+        overflow = await self._wait_with_keep_alives(check.before(self.reply.reply))
+        if not overflow:
+            await self._send_and_read()
+            if not self.failure:
+                overflow = await check.after(self.reply.reply.usage)
+        if overflow:
+            self.overflowed_window = True
+            self.unsent = b""  # It holds the ending of a successful reply.
+            self._finish(overflow)
+
+    async def _wait_with_keep_alives[T](self, work: Awaitable[T]) -> T:
+        """A local server may have to load the model first, which can take minutes."""
+        task = asyncio.ensure_future(work)
+        try:
+            while True:
+                keep_alive_at = self._keep_alive_at()
+                if keep_alive_at is None:
+                    return await task
+                await asyncio.wait([task], timeout=keep_alive_at - self._loop.time())
+                if task.done():
+                    return task.result()
+                await self._downstream.send(self.reply.keep_alive(), self.headers)
+        finally:
+            task.cancel()
+
+    async def _send_and_read(self) -> None:
+        self._clocks.enter(Phase.CONNECTING, self._loop.time())
         self._transfer = self._outgoing.send(self)
         try:
             while self._clocks.phase is not Phase.OVER:

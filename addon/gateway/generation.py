@@ -77,7 +77,8 @@ class Generation:
                 return await self._conclude(attempt, candidate.destination)
             candidates.failed(candidate, attempt.failure)
             if attempt.reply.has_content:  # No fallback can carry on another model's sentence.
-                await self._downstream.send(attempt.unsent, self._headers)
+                if attempt.unsent:
+                    await self._downstream.send(attempt.unsent, self._headers)
                 raise attempt.failure
             failures.append((name, attempt.failure))
         if len(failures) > 1:
@@ -106,7 +107,7 @@ class Generation:
             if not attempt.failure:
                 trial.succeeded()
                 return attempt
-            if reply.has_content:
+            if reply.has_content or attempt.overflowed_window:
                 return attempt
             if attempt.failure.status == 401 and not login_was_refreshed and await login.refresh():
                 login_was_refreshed = True
@@ -128,7 +129,7 @@ class Generation:
         self._id_is_inherited = bool(self._downstream.progress.id)
         attempt = Attempt(outgoing, reply, self._downstream, self._pipeline.config.secrets)
         try:
-            await attempt.run()
+            await attempt.run(self._services.windows.check(outgoing.destination, outgoing.headers, outgoing.body))
         finally:
             self._transcript.usage = reply.reply.usage
         return attempt

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from crosswire.addon.config import Config
 from crosswire.addon.provider.auth import Logins
 from crosswire.addon.provider.lessons import Lessons
+from crosswire.addon.provider.server_window import ServerWindows
 from crosswire.addon.routing.failover import Balancer
 from crosswire.addon.store import open_store
 from crosswire.addon.store.state import State
@@ -21,6 +22,7 @@ class Services:
         self.balancer = Balancer()
         self.lessons = Lessons()
         self.logins = Logins(send)
+        self.windows = ServerWindows(send)
         self.absent_counters: set[tuple[Endpoint, str]] = set()  # Token counters, each with a model's name.
         self.metrics = Metrics()
         self._store = open_store(config.store, config.store_days, config.store_bytes)
