@@ -1,11 +1,11 @@
 """Token counts: from the provider's own counter where it has one, else an estimate. Never from a generation."""
 
-from crosswire.addon.gateway.pipeline import COUNTED, Outgoing, Pipeline, Translated
+from crosswire.addon.gateway.pipeline import Outgoing, Pipeline, Translated
 from crosswire.addon.provider import transport
 from crosswire.addon.routing.failover import first_candidate
 from crosswire.addon.upstream.fetch import FetchError, fetch
-from crosswire.protocol import RESPONSES, Json, WireError, jsonio
-from crosswire.translation.rules import tokens
+from crosswire.protocol import Json, WireError, jsonio
+from crosswire.translation.registry import WIRES
 
 _WAIT_SECONDS = 15
 _MAX_REPLY_BYTES = 1 << 16
@@ -18,21 +18,21 @@ async def count(pipeline: Pipeline) -> Json:
     translated = await pipeline.translate(destination, pipeline.services.lessons.profile(destination))
     counted = await _count_at_provider(pipeline, translated)
     if counted is None:
-        counted = tokens.estimate_request(translated.exchange.request)
+        counted = WIRES[destination.provider.protocol].estimate_tokens(translated.exchange.request)
         translated.exchange.losses.add("input_tokens", "the provider gave no count, so this is an estimate")
-    return {"input_tokens": counted} | ({"object": "response.input_tokens"} if pipeline.protocol == RESPONSES else {})
+    return pipeline.wire.write_count(counted)
 
 
 async def _count_at_provider(pipeline: Pipeline, translated: Translated) -> int | None:
     destination = translated.destination
     provider = destination.provider
-    if provider.protocol not in COUNTED or translated.profile.counts_tokens is False:
+    if not WIRES[provider.protocol].has_endpoint("count") or translated.profile.counts_tokens is False:
         return None
     if destination.kind == "demo" or provider.missing_variable:
         return None
     # Absence is remembered by model, since a 404 may as well mean that only the model is unknown.
     absent_counters = pipeline.services.absent_counters
-    counter = (transport.endpoint(provider, "count"), destination.model)
+    counter = (transport.endpoint(provider, "count", model=destination.model), destination.model)
     if counter in absent_counters:
         return None
 
@@ -69,7 +69,6 @@ async def _ask(outgoing: Outgoing) -> int | None:
         payload = jsonio.loads(reply.body)
     except WireError:
         return None
-    match payload:
-        case {"input_tokens": int(counted)}:
-            return counted
-    return None
+    if not isinstance(payload, dict):
+        return None
+    return WIRES[outgoing.destination.provider.protocol].read_count(payload)

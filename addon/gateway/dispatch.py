@@ -3,22 +3,19 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from urllib.parse import parse_qsl, unquote
 
-from crosswire.addon.gateway import catalogue, counting
+from crosswire.addon.gateway import counting, lookups
 from crosswire.addon.gateway.client import Client
 from crosswire.addon.gateway.faults import as_failure, error_answer, record_failure
 from crosswire.addon.gateway.generation import Generation
 from crosswire.addon.gateway.pipeline import Pipeline
 from crosswire.addon.gateway.services import Services
-from crosswire.addon.ingress import access, admission, body, endpoints
+from crosswire.addon.ingress import admission, body, endpoints
 from crosswire.addon.ingress.request import Answer, Incoming
-from crosswire.addon.telemetry import metrics
 from crosswire.addon.telemetry.transcript import Transcript
-from crosswire.protocol import ANTHROPIC, Json
-from crosswire.translation.codecs.openai_responses.stored import STORED_HISTORY
-from crosswire.translation.failure import Failure, shorten
-from crosswire.translation.rules import ids
+from crosswire.protocol import Json
+from crosswire.translation.failure import Failure
+from crosswire.translation.replies import Framing
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +58,7 @@ class Gateway:
             await self.use_model(request, call, transcript, client, read_payload=body.read_payload)
             return True
         try:
-            answer = await self._look_up(request, call)
+            answer = await lookups.answer(self.services, request, call)
         except Exception as error:
             answer = self.refuse(request, error)
         if answer is None:
@@ -77,8 +74,12 @@ class Gateway:
         client: Client,
         *,
         read_payload: Callable[[Incoming], Json],
+        framing: Framing | None = None,
     ) -> None:
-        """Answers and accounts for one generation or token count, wherever its payload comes from."""
+        """Answers and accounts for one generation or token count, wherever its payload comes from.
+
+        `framing` is for a client whose stream is not an HTTP body.
+        """
         self.services.metrics.in_flight += 1
         try:
             try:
@@ -89,7 +90,7 @@ class Gateway:
             if call.action == "count":
                 await client.answer(await self._count(pipeline), transcript)
             else:
-                await Generation(pipeline, client).run()
+                await Generation(pipeline, client, framing).run()
         except asyncio.CancelledError:
             transcript.status = 499
             transcript.failure = Failure(499, "The client went away.", "client_left")
@@ -120,51 +121,3 @@ class Gateway:
             level = logging.WARNING
         if logger.isEnabledFor(level):
             logger.log(level, "%s", transcript.summary())
-
-    async def _look_up(self, request: Incoming, call: endpoints.Call | None) -> Answer | None:
-        """The answer to a request that uses no model, or None if it is the vendor's to answer."""
-        if call is None:
-            return self._own_page(request)
-        if call.action == "models":
-            return Answer.json(await asyncio.to_thread(self._models, request, unquote(call.name)))
-        if call.action == "search":
-            admission.check_search(request, call, self.services.config)
-            return None
-        return await self._stored_response(request, call)
-
-    def _own_page(self, request: Incoming) -> Answer:
-        if request.path == "/metrics":
-            return Answer(200, self.services.metrics.render(), content_type=metrics.CONTENT_TYPE.encode())
-        if request.path == "/healthz":
-            return Answer.json({"status": "ok"})
-        raise Failure(404, "The request's path was changed to one that Crosswire does not serve.")
-
-    async def _stored_response(self, request: Incoming, call: endpoints.Call) -> Answer | None:
-        config = self.services.config
-        name = unquote(call.name)
-        history = self.services.state.history(access.scope(request, config), STORED_HISTORY)
-        reaches_vendor = admission.may_pass(request, config) and config.sends_to(request.host)
-        vendor_may_have_it = reaches_vendor and not ids.is_minted(name)
-        try:
-            if call.action == "input_items":
-                return Answer.json(await history.input_items(name, dict(parse_qsl(request.query))))
-            if request.method == "GET":
-                return Answer.json(await history.retrieve(name))
-            deleted = await history.delete(name)
-        except Failure as failure:
-            if failure.status == 404 and vendor_may_have_it:
-                return None
-            raise
-        if vendor_may_have_it:
-            return None  # The vendor's copy must go too.
-        return Answer.json(deleted)
-
-    def _models(self, request: Incoming, name: str) -> Json:
-        shape: catalogue.Shape = "anthropic" if endpoints.protocol_of(request) == ANTHROPIC else "openai"
-        if "client_version=" in request.query or request.path.endswith("/codex/models"):
-            shape = "codex"
-        if not name:
-            return catalogue.list_models(self.services.config, shape)
-        if model := catalogue.describe_model(self.services.config, name, shape):
-            return model
-        raise Failure(404, f"No route leads to the model `{shorten(name, 200)}`.", "model_not_found")

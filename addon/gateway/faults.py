@@ -8,12 +8,11 @@ from crosswire.addon.config import Config
 from crosswire.addon.ingress.request import Answer
 from crosswire.addon.telemetry import redaction
 from crosswire.addon.telemetry.transcript import Transcript
-from crosswire.protocol import RESPONSES, Header, Protocol, jsonio
+from crosswire.protocol import Header, Protocol, jsonio
 from crosswire.translation import Failure, error_body
+from crosswire.translation.registry import WIRES
 
 logger = logging.getLogger(__name__)
-
-_DEFAULT_WAIT_SECONDS = 5
 
 
 def as_failure(error: Exception) -> Failure:
@@ -45,10 +44,9 @@ def record_failure(error: Exception, transcript: Transcript) -> Failure:
 
 def error_answer(protocol: Protocol, failure: Failure, config: Config, headers: Sequence[Header] = ()) -> Answer:
     named = dict(headers)
-    if failure.retry_after is not None:
-        named[b"retry-after"] = b"%d" % ceil(failure.retry_after)  # Not every client reads a date or a fraction.
-    elif failure.status == 429 and protocol == RESPONSES and failure.code != "insufficient_quota":
-        named[b"retry-after"] = b"%d" % _DEFAULT_WAIT_SECONDS  # Without it, Codex gives up.
+    wait = WIRES[protocol].retry_after(failure)
+    if wait is not None:
+        named[b"retry-after"] = b"%d" % ceil(wait)  # Not every client reads a date or a fraction.
     if failure.status == 407:
         named[b"proxy-authenticate"] = b'Basic realm="Crosswire"'
     body = redaction.scrub_error(jsonio.dumps(error_body(protocol, failure)), config.secrets)

@@ -15,18 +15,18 @@ from crosswire.addon.routing import failover
 from crosswire.addon.routing.failover import Candidate, CandidateQueue
 from crosswire.addon.routing.routes import missing_key
 from crosswire.addon.telemetry import redaction
-from crosswire.protocol import RESPONSES, Header, jsonio
+from crosswire.protocol import Header, jsonio
 from crosswire.translation import Failure
-from crosswire.translation.replies import ReplyTranslator
-from crosswire.translation.rules import compaction
+from crosswire.translation.replies import Framing, ReplyTranslator
 
 
 class Generation:
-    def __init__(self, pipeline: Pipeline, client: Client) -> None:
+    def __init__(self, pipeline: Pipeline, client: Client, framing: Framing | None) -> None:
         self._pipeline = pipeline
         self._services = pipeline.services
         self._transcript = pipeline.transcript
         self._client = client
+        self._framing = framing
         wants_stream = pipeline.action == "generate" and pipeline.payload.get("stream") is True
         self._downstream = Downstream(client, wants_stream=wants_stream)
         self._reply: ReplyTranslator | None = None  # The latest attempt's.
@@ -52,17 +52,20 @@ class Generation:
         config = self._pipeline.config
         failure = record_failure(error, self._transcript)
         if self._reply and self._downstream.state is not StreamState.NOT_OPENED:
-            await self._deliver(redaction.scrub_error(self._reply.fail(failure), config.secrets))
+            last_bytes = self._reply.fail(failure)
+            if self._pipeline.wire.stored_history:
+                last_bytes = self._reply.as_not_stored(last_bytes)
+            await self._deliver(redaction.scrub_error(last_bytes, config.secrets))
         else:
             self._transcript.status = failure.status
-            answer = error_answer(self._pipeline.protocol, failure, config, self._headers)
+            answer = error_answer(self._transcript.protocol, failure, config, self._headers)
             await self._client.answer(answer, self._transcript)
 
     async def _generate(self) -> bytes:
         """Returns the reply's last bytes, or all of it for a client that does not stream."""
         pipeline = self._pipeline
         await pipeline.recall_reasoning()
-        candidates = self._services.balancer.candidates(pipeline.plan, pipeline.payload)
+        candidates = self._services.balancer.candidates(pipeline.plan, pipeline.wire, pipeline.payload)
         failures: list[tuple[str, Failure]] = []
         for candidate in candidates:
             name = candidate.destination.provider.name
@@ -120,7 +123,9 @@ class Generation:
         for reason in trial.reasons:
             translated.exchange.losses.add("request", reason)
         downstream = self._downstream
-        reply = translated.exchange.reply(stream=downstream.wants_stream, progress=downstream.progress)
+        reply = translated.exchange.reply(
+            stream=downstream.wants_stream, progress=downstream.progress, framing=self._framing
+        )
         reply.reply.request = self._pipeline.payload  # A reply repeats the request as it was sent, not as expanded.
         return outgoing, reply
 
@@ -136,12 +141,10 @@ class Generation:
 
     def _response_id(self, reply: ReplyTranslator, candidates: CandidateQueue) -> str | None:
         """The id by which a later turn may name this reply, if it matters where that turn goes."""
-        if self._pipeline.protocol != RESPONSES or not candidates.has_choice:
+        shapes = self._pipeline.wire.stored_history
+        if shapes is None or not candidates.has_choice:
             return None
-        response_id = reply.response().get("id")
-        if isinstance(response_id, str):
-            return response_id
-        return None
+        return shapes.response_id(reply.response())
 
     async def _conclude(self, attempt: Attempt, destination: Destination) -> bytes:
         """State is stored before the client sees the reply's end, since its next request may need it at once."""
@@ -150,7 +153,7 @@ class Generation:
         if pipeline.action == "compact":
             if reply.is_relayed:
                 return attempt.unsent
-            return jsonio.dumps(compaction.as_resource(reply.response(), pipeline.payload))
+            return jsonio.dumps(pipeline.wire.compaction_reply(reply.response(), pipeline.payload))
         if await pipeline.store(reply, destination, id_is_inherited=self._id_is_inherited):
             return attempt.unsent
         return reply.as_not_stored(attempt.unsent)  # It has been paid for, so it is delivered all the same.

@@ -1,7 +1,7 @@
 """The steps from a client's payload to a request for a provider: route, expand, translate, prepare, authenticate.
 
-Generations and token counts both take this path, and a generation's reply is stored at its end.
- Every attempt starts again from the client's own payload.
+Generations and token counts both take this path, and a generation's reply is stored at its end. Every
+attempt starts again from the client's own payload.
 """
 
 from dataclasses import dataclass, replace
@@ -19,17 +19,12 @@ from crosswire.addon.routing.failover import Candidate
 from crosswire.addon.store.history import History
 from crosswire.addon.telemetry.transcript import ProviderCall, Transcript
 from crosswire.addon.upstream.interface import Endpoint, Listener, Sender, Transfer
-from crosswire.protocol import CHAT, RESPONSES, Header, Json, jsonio
+from crosswire.protocol import Header, Json, jsonio
 from crosswire.translation import Exchange, Failure, Loss, new_context
-from crosswire.translation.codecs.openai_responses.stored import STORED_HISTORY
+from crosswire.translation.registry import WIRES
 from crosswire.translation.replies import ReplyTranslator
-from crosswire.translation.rules import compaction, ids, saved_reasoning
-
-_COMMON = {"model", "tools", "tool_choice"}
-COUNTED = {
-    "anthropic_messages": _COMMON | {"messages", "system", "thinking", "output_config", "context_management"},
-    RESPONSES: _COMMON | {"input", "instructions", "reasoning", "text", "previous_response_id", "conversation"},
-}
+from crosswire.translation.rules import ids
+from crosswire.translation.wire import Action
 
 
 @dataclass(slots=True)
@@ -38,7 +33,7 @@ class Translated:
 
     destination: Destination
     profile: Profile  # The destination's, with what its rejections have taught.
-    action: transport.Action  # The provider's endpoint.
+    action: Action  # The provider's endpoint.
     exchange: Exchange
 
 
@@ -73,16 +68,16 @@ class Pipeline:
         self.action = call.action
         self.payload = payload
         self.transcript = transcript
-        self.protocol = transcript.protocol
+        self.wire = WIRES[transcript.protocol]  # The client's protocol.
         self._request = request
         self._context = new_context()  # One seed for all attempts, so that the reply keeps its id.
         self._recall_loss: Loss | None = None
         self._history: History | None = None
-        if self.protocol == RESPONSES:
-            self._history = services.state.history(self._scope(), STORED_HISTORY)
+        if self.wire.stored_history:
+            self._history = services.state.history(self._scope(), self.wire.stored_history)
 
         transcript.model = payload["model"][: routes.MAX_MODEL_LENGTH]
-        self.plan = routes.plan(self.config, payload["model"], self.protocol, endpoints.addressed_base(request, call))
+        self.plan = routes.plan(self.config, payload["model"], self.wire.name, endpoints.addressed_base(request, call))
         transcript.route = self.plan.route
 
     def _scope(self) -> str:
@@ -91,43 +86,20 @@ class Pipeline:
 
     async def recall_reasoning(self) -> None:
         """Fetches the reasoning that led to the history's tool calls, for a client that cannot carry it itself."""
-        if self.protocol != CHAT:
+        if self.wire.carries_reasoning_state:
             return
-        call_ids = saved_reasoning.call_ids_in(self.payload)
+        call_ids = self.wire.call_ids(self.payload)
         if call_ids:
             recalled = await self.services.state.recall_reasoning(self._scope(), call_ids)
             self._context = replace(self._context, recalled=recalled.reasoning)
             self._recall_loss = recalled.loss
-
-    async def store(self, reply: ReplyTranslator, destination: Destination, *, id_is_inherited: bool) -> bool:
-        """Saves what later turns may need of a finished reply. False if the client must be told that this failed."""
-        reasoning = reply.kept()
-        if reasoning:
-            await self.services.state.save_reasoning(self._scope(), reasoning)
-        if self._history is None:
-            return True
-        shared = self._shared_issuer(destination)
-        if shared is None and not STORED_HISTORY.wants_storing(self.payload):
-            return True
-        response = reply.response()
-        holder = None
-        # A provider cannot look its response up by an id that came from a keep-alive or from another attempt.
-        if reply.is_relayed and not id_is_inherited and not ids.is_minted(STORED_HISTORY.response_id(response)):
-            holder = destination.state_holder
-        return await self._history.remember(self.payload, response, holder, shared)
-
-    def _shared_issuer(self, destination: Destination) -> str | None:
-        """The provider's issuer tag, if it may be sent ids and cannot tell the holders of our access keys apart."""
-        if self.config.access_keys and destination.kind == "configured" and not destination.translated:
-            return destination.profile.target.issuer
-        return None
 
     async def translate(self, destination: Destination, profile: Profile) -> Translated:
         holder = destination.state_holder
         try:
             return await self._translate(destination, profile, holder)
         except Failure as failure:
-            if not holder or failure.param != "previous_response_id":
+            if not holder or failure.param not in self.wire.server_history_fields:
                 raise
         # The request has to be rewritten for this model, so the provider's own copy of the history is of no use.
         return await self._translate(destination, profile, None)
@@ -138,15 +110,17 @@ class Pipeline:
         if self._history:
             payload = await self._history.expand(payload, holder, self._shared_issuer(destination))
         if self.action == "compact" and action == "generate":
-            payload = compaction.with_trigger(payload)
+            payload = self.wire.compaction_request(payload)
         context = replace(self._context, target=profile.target)
-        exchange = Exchange(self.protocol, destination.provider.protocol, payload, context)
+        exchange = Exchange(self.wire.name, destination.provider.protocol, payload, context)
+        if action == "generate":
+            exchange.stream_for_stops()
         if self._recall_loss:
             exchange.losses.add(*self._recall_loss)
         self.transcript.losses = exchange.losses
         return Translated(destination, profile, action, exchange)
 
-    def _provider_action(self, destination: Destination) -> transport.Action:
+    def _provider_action(self, destination: Destination) -> Action:
         if self.action == "count":
             return "count"
         if self.action == "compact" and destination.state_holder:
@@ -164,10 +138,11 @@ class Pipeline:
         if translated.action != "generate":
             body = self._without_added_controls(body, translated)
 
-        endpoint = transport.endpoint(provider, translated.action)
+        stream = translated.exchange.request.get("stream") is True
+        endpoint = transport.endpoint(provider, translated.action, model=destination.model, stream=stream)
         if destination.kind == "original" and self._request.query:
-            endpoint = endpoint._replace(path=f"{endpoint.path}?{self._request.query}")
-        headers = transport.request_headers(destination, None, self.protocol, self._request.headers)
+            endpoint = endpoint._replace(path=transport.with_query(endpoint.path, self._request.query))
+        headers = transport.provider_headers(destination, self.wire.name, self._request.headers)
         headers = await login.authenticate(endpoint, headers, body)
 
         record = ProviderCall(provider.name, provider.base_url, provider.protocol, destination.model, body)
@@ -183,10 +158,35 @@ class Pipeline:
     def _without_added_controls(self, body: bytes, translated: Translated) -> bytes:
         """Translation and profiles add limits and other controls, which the endpoints that count or compact reject."""
         destination = translated.destination
-        accepted = {"input"}
+        provider_wire = WIRES[destination.provider.protocol]
+        accepted = {provider_wire.history_field}
         if translated.action == "count":
-            accepted = set(COUNTED[destination.provider.protocol])
+            accepted = set(provider_wire.count_fields)
         if not destination.translated and translated.profile.target.full_dialect:
             accepted.update(self.payload)  # The vendor may know fields that we do not.
         fields = jsonio.loads(body)
         return jsonio.dumps({name: value for name, value in fields.items() if name in accepted})
+
+    async def store(self, reply: ReplyTranslator, destination: Destination, *, id_is_inherited: bool) -> bool:
+        """Saves what later turns may need of a finished reply. False if the client must be told that this failed."""
+        reasoning = reply.kept()
+        if reasoning:
+            await self.services.state.save_reasoning(self._scope(), reasoning)
+        shapes = self.wire.stored_history
+        if shapes is None or self._history is None:
+            return True
+        shared = self._shared_issuer(destination)
+        if shared is None and not shapes.wants_storing(self.payload):
+            return True
+        response = reply.response()
+        holder = None
+        # A provider cannot look its response up by an id that came from a keep-alive or from another attempt.
+        if reply.is_relayed and not id_is_inherited and not ids.is_minted(shapes.response_id(response)):
+            holder = destination.state_holder
+        return await self._history.remember(self.payload, response, holder, shared)
+
+    def _shared_issuer(self, destination: Destination) -> str | None:
+        """The provider's issuer tag, if it may be sent ids and cannot tell the holders of our access keys apart."""
+        if self.config.access_keys and destination.kind == "configured" and not destination.translated:
+            return destination.profile.target.issuer
+        return None

@@ -12,7 +12,7 @@ from crosswire.addon.routing.routes import Plan
 from crosswire.addon.telemetry import redaction
 from crosswire.protocol import Json
 from crosswire.translation.failure import Failure, shorten
-from crosswire.translation.rules.caching import conversation_key
+from crosswire.translation.wire import Wire
 
 COOL_DOWN_SECONDS = 10.0
 LONGEST_COOL_DOWN_SECONDS = 3600.0
@@ -46,22 +46,24 @@ class Balancer:
         self._cooling_until: dict[Hashable, float] = {}  # By a candidate's `id` or `model_id`.
         self._last_used: dict[Hashable, Hashable] = {}  # A candidate's `id`, by route and conversation.
 
-    def candidates(self, plan: Plan, payload: Json) -> "CandidateQueue":
+    def candidates(self, plan: Plan, wire: Wire, payload: Json) -> "CandidateQueue":
         first = plan.destinations[0]
         if len(plan.destinations) == 1 and len(first.provider.api_keys) <= 1:
             return CandidateQueue(self, plan, [first_candidate(first)], conversation=None)
 
-        conversation = conversation_key(payload)
+        conversation = wire.conversation_key(payload)
         candidates: list[Candidate] = []
         for destination in plan.destinations:
             candidates += _with_each_key(destination, conversation)
 
         # Prompt caches and encrypted reasoning work only where the earlier turns went. A first turn has neither.
         last_used = None
-        previous_id = payload.get("previous_response_id")
-        if previous_id and isinstance(previous_id, str):
+        previous_id = None
+        if wire.stored_history:
+            previous_id = wire.stored_history.previous_id(payload)
+        if previous_id:
             last_used = self._last_used.get((plan.route, previous_id))
-        elif _has_history(payload):
+        elif not wire.is_first_turn(payload):
             last_used = self._last_used.get((plan.route, conversation))
         candidates.sort(key=lambda candidate: (self._cool_down_left(candidate), candidate.id != last_used))
         return CandidateQueue(self, plan, candidates, conversation=conversation)
@@ -183,13 +185,6 @@ def _with_each_key(destination: Destination, conversation: str) -> list[Candidat
     keys = destination.provider.api_keys or (None,)
     start = int(conversation, 16) % len(keys)
     return [Candidate(destination, key) for key in keys[start:] + keys[:start]]
-
-
-def _has_history(payload: Json) -> bool:
-    items = payload.get("messages") or payload.get("input")
-    return isinstance(items, list) and any(
-        isinstance(item, dict) and item.get("role") not in ("user", "system", "developer") for item in items
-    )
 
 
 def _remember[T](memory: dict[Hashable, T], key: Hashable, value: T) -> None:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from crosswire.addon.config import Choice, Config
 from crosswire.addon.provider.destination import Destination, Provider
 from crosswire.addon.provider.profile import Profile, build_profile, issuer
-from crosswire.protocol import ANTHROPIC, CHAT, Protocol
+from crosswire.protocol import Protocol
+from crosswire.translation import registry
 from crosswire.translation.context import Target
 from crosswire.translation.failure import Failure
 
@@ -98,5 +99,5 @@ def _destination(choice: Choice, model: str, protocol: Protocol, addressed: str)
     if provider == "original":
         profile = Profile(Target(issuer(addressed))).overlaid(choice.settings)
         return Destination(Provider("original", protocol, addressed), model, profile, "original", False)
-    demo = Provider("demo", ANTHROPIC if protocol == CHAT else CHAT, "http://demo.invalid/v1")
+    demo = Provider("demo", registry.another_than(protocol).name, "http://demo.invalid/v1")
     return Destination(demo, model, build_profile(None, demo.protocol, demo.base_url, model), "demo", True)

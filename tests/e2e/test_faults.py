@@ -11,8 +11,8 @@ import pytest
 from crosswire.protocol.compression import zstd
 from tests.support import replies
 from tests.support.faults import COMPLAINT, FAULTS, FIRST_TOKEN, PAIRS, SENTENCE, Port, at_once, broken, joined
-from tests.support.outcomes import ask
-from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
+from tests.support.outcomes import ask, plain_client
+from tests.support.protocols import CHAT, MESSAGES, PATHS, PROTOCOLS, RESPONSES, question
 from tests.support.provider import Provider
 from tests.support.proxy import routes_to
 from tests.support.replies import Answer
@@ -203,3 +203,12 @@ def test_broken_http_is_a_502_that_quotes_no_raw_bytes(proxy, bare, sent):
 @pytest.mark.parametrize("start", [b"HTTP/1.1 200 OK\r\nx: ", CHUNKED + b"1;"], ids=["header", "chunk-size"])
 def test_endless_framing_is_refused(proxy, bare, start):
     assert "larger than 1 MiB" in ask_bare(proxy, bare, [start, *[b"a" * (1 << 20)] * 16]).error
+
+
+@pytest.mark.parametrize("served", PROTOCOLS)
+def test_a_response_that_fails_in_its_stream_does_not_claim_to_be_stored(proxy, provider, served):
+    provider.script = lambda request: broken(request, "500", late=True)
+    with plain_client() as client:
+        reply = client.post(proxy.url + PATHS[RESPONSES], json=question(RESPONSES, f"{served}/m", stream=True))
+    response = json.loads(reply.text.rpartition("data: ")[2])["response"]
+    assert (response["status"], response["store"]) == ("failed", False)

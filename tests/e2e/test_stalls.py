@@ -126,7 +126,7 @@ def test_a_reply_whose_usage_never_comes_is_still_delivered(proxy, provider):
     assert_all_cancelled(provider)
 
 
-@pytest.mark.parametrize("stream", [True], ids=["streamed"])
+@pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
 @pytest.mark.parametrize(("client", "field"), [(CHAT, "stop"), (MESSAGES, "stop_sequences")])
 def test_a_stop_sequence_that_we_enforce_ends_the_reply_and_cancels_the_request(proxy, provider, client, field, stream):
     def script(request):

@@ -7,8 +7,9 @@ import pytest
 from crosswire.addon.config import load_config
 from crosswire.addon.routing import failover, routes
 from crosswire.addon.routing.failover import COOL_DOWN_SECONDS, LONGEST_COOL_DOWN_SECONDS, Balancer
-from crosswire.protocol import CHAT
 from crosswire.translation import Failure
+from crosswire.translation.registry import WIRES
+from tests.support.protocols import RESPONSES
 
 ROUTES = """
 providers:
@@ -17,8 +18,8 @@ providers:
 routes:
   - {model: m, provider: main, fallback: [{provider: spare}]}
 """
-FIRST_TURN = {"messages": [{"role": "user", "content": "Hello"}]}
-LATER_TURN = {"messages": [*FIRST_TURN["messages"], {"role": "assistant", "content": "Hi"}]}
+FIRST_TURN = {"input": [{"role": "user", "content": "Hello"}]}
+LATER_TURN = {"input": [*FIRST_TURN["input"], {"role": "assistant", "content": "Hi"}]}
 
 
 @pytest.fixture
@@ -29,9 +30,9 @@ def clock():
 @pytest.fixture
 def candidates(tmp_path, clock):
     (tmp_path / "routes.yaml").write_text(ROUTES)
-    plan = routes.plan(load_config(tmp_path / "routes.yaml", {}), "m", CHAT, None)
+    plan = routes.plan(load_config(tmp_path / "routes.yaml", {}), "m", RESPONSES, None)
     balancer = Balancer(lambda: clock.now)
-    return lambda payload=FIRST_TURN: balancer.candidates(plan, payload)
+    return lambda payload=FIRST_TURN: balancer.candidates(plan, WIRES[RESPONSES], payload)
 
 
 def order(queue):
