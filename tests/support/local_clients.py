@@ -7,7 +7,12 @@ import openai
 
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 
-API_ERRORS = (openai.APIError, anthropic.APIError)
+
+class FailedResponseError(Exception):
+    """The SDK raises nothing for a stream that ends in `response.failed`."""
+
+
+API_ERRORS = (openai.APIError, anthropic.APIError, FailedResponseError)
 
 
 class Heard(NamedTuple):
@@ -39,7 +44,7 @@ def _by_responses(url, turns, limit, stream, fields):
     else:
         reply = responses.create(**request)
     if reply.error:
-        raise openai.APIError(reply.error.message, None, body=reply.error.model_dump())
+        raise FailedResponseError(f"{reply.error.code}: {reply.error.message}")
     truncated = reply.status == "incomplete" and reply.incomplete_details.reason == "max_output_tokens"
     return Heard(reply.output_text, truncated, reply.usage.input_tokens, reply.usage.output_tokens)
 

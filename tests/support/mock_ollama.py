@@ -17,7 +17,7 @@ class MockOllama(Provider):
         self.has_dry_run = True
         self.shows_history = True  # Some chat templates show only the last message.
         self.set_window(window)
-        super().__init__(self._reply_to)
+        super().__init__(self._reply_to, rules=None)
 
     def set_window(self, window):
         self.window = window
