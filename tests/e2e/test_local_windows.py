@@ -1,11 +1,13 @@
 """Local servers that cannot say beforehand whether a prompt fits, and demands that local servers ignore."""
 
+import re
+
 import pytest
 
 from tests.support.local_clients import API_ERRORS, ask, assistant, user
 from tests.support.mock_ollama import MockOllama
 from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
-from tests.support.proxy import routes_to
+from tests.support.proxy import routes_to, wait_until
 from tests.support.replies import Answer, Usage
 from tests.support.server import Raw
 
@@ -135,3 +137,23 @@ def test_a_context_shift_in_llama_cpp_is_an_overflow(proxy, provider):
     provider.script = llama_cpp(Usage(WINDOW - 8, 90))
     with pytest.raises(API_ERRORS, match="with its reply.*--ctx-size"):
         ask(CHAT, proxy.url, f"llamacpp-{CHAT}/m", [user("Hello")], limit=100)
+
+
+@pytest.mark.parametrize("spoken", PROTOCOLS)
+def test_a_forced_tool_call_is_a_listed_loss_on_ollama(proxy, spoken):
+    tools = [{"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}]
+    ask(CHAT, proxy.url, f"ollama-{spoken}/forced", [user("Hello")], tools=tools, tool_choice="required")
+    wait_until(lambda: re.search(f"{spoken}/forced.*losses=.*tool_choice", proxy.log), "the loss in the log")
+
+
+@pytest.mark.parametrize("model", ["Qwen3", "qwen3:latest", "library/qwen3"])
+def test_ollamas_model_is_found_however_its_name_is_written(proxy, model):
+    with pytest.raises(API_ERRORS, match=f"window of {WINDOW} tokens"):
+        ask(CHAT, proxy.url, f"ollama-{CHAT}/{model}", LONG_FIRST_TURN)
+
+
+def test_replayed_reasoning_counts(proxy):
+    thought = {"type": "thinking", "thinking": "many words " * 3000, "signature": ""}
+    turns = [user("Hello"), assistant([thought, {"type": "text", "text": "Yes."}]), user("Go on.")]
+    with pytest.raises(API_ERRORS, match="would cut it"):
+        ask(MESSAGES, proxy.url, f"ollama-{MESSAGES}/m", turns)

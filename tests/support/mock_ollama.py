@@ -26,7 +26,7 @@ class MockOllama(Provider):
     def _reply_to(self, request):
         if request.path == "/api/ps":
             return Raw.json({"models": [{"name": name, "context_length": self.window} for name in self.loaded]})
-        self.loaded = [request.body["model"].lower() + ":latest"]
+        self.loaded = [request.body["model"].lower().removeprefix("library/").removesuffix(":latest") + ":latest"]
         prompt = self._prompt(request.protocol or CHAT, request.body)
         if request.path != "/api/chat":
             return self._generate(request, prompt)
