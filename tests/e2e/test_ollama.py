@@ -126,6 +126,8 @@ def test_the_window_is_learnt_on_the_first_request_and_when_it_changes(proxy, ol
         ollama.set_window(256)
         with pytest.raises(API_ERRORS, match="window of 256 tokens"):
             ask(CHAT, proxy.url, model, long_first_turn(300))
+        assert httpx2.get(f"{proxy.url}/v1/models/{model}").json()["context_window"] == 256
     finally:
         ollama.set_window(WINDOW)
     assert ask(CHAT, proxy.url, model, long_first_turn(300)).input_tokens > 300
+    assert httpx2.get(f"{proxy.url}/v1/models/{model}").json()["context_window"] == WINDOW
