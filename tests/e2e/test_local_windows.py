@@ -135,7 +135,7 @@ def test_llama_cpp_is_not_believed_when_it_says_completed(proxy, provider, usage
 
 def test_a_context_shift_in_llama_cpp_is_an_overflow(proxy, provider):
     provider.script = llama_cpp(Usage(WINDOW - 8, 90))
-    with pytest.raises(API_ERRORS, match="with its reply.*--ctx-size"):
+    with pytest.raises(API_ERRORS, match=r"with its reply.*--ctx-size"):
         ask(CHAT, proxy.url, f"llamacpp-{CHAT}/m", [user("Hello")], limit=100)
 
 

@@ -21,7 +21,7 @@ needs_real_servers = pytest.mark.skipif("CROSSWIRE_LOCAL_SERVERS" not in os.envi
 _TEMPLATE = """{{ if .Tools }}<|im_start|>system
 {{ .Tools }}<|im_end|>
 {{ end }}{{ range .Messages }}<|im_start|>{{ .Role }}
-{{ .Thinking }}{{ .Content }}{{ range .ToolCalls }}<tool_call>{{ .Function }}</tool_call>{{ end }}<|im_end|>
+{{ .Content }}{{ range .ToolCalls }}<tool_call>{{ .Function }}</tool_call>{{ end }}<|im_end|>
 {{ end }}<|im_start|>assistant
 """
 
