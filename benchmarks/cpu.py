@@ -1,7 +1,7 @@
 """The gateway's CPU time on each workload, through each way in. Linux only; all traffic stays on loopback.
 
-    python3 -m uv run python -m benchmarks.cpu
-    python3 -m uv run --with 'llm-rosetta[gateway]==0.13.0' python -m benchmarks.cpu    # with the peer
+    .uv/bin/uv run python -m benchmarks.cpu
+    .uv/bin/uv run --with 'llm-rosetta[gateway]==0.13.0' python -m benchmarks.cpu    # with the peer
 
 A figure is the mean over one pair for each client protocol, and every answer is checked.
 """

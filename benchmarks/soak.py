@@ -1,7 +1,7 @@
 """A bounded soak through a real mitmdump, and how its costs grow with size. Linux only; all stays on loopback.
 
-    python3 -m uv run python -m benchmarks.soak            # exits with 1 unless every check holds
-    python3 -m uv run python -m benchmarks.soak --sizes
+    .uv/bin/uv run python -m benchmarks.soak            # exits with 1 unless every check holds
+    .uv/bin/uv run python -m benchmarks.soak --sizes
 
 The provider answers with every user message that it was sent, so an answer is right only if its conversation arrived
 whole and alone.

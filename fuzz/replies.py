@@ -1,6 +1,6 @@
 """Fuzzes the SSE parser with the reply readers, writers and relays. From the project's root:
 
-    uv run --with atheris python -m fuzz.replies build/fuzz/replies -max_total_time=600
+    .uv/bin/uv run --with atheris python -m fuzz.replies build/fuzz/replies -max_total_time=600
 
 A finding is any exception, a reply that neither ends nor fails, or output that depends on how the reads were split.
 """

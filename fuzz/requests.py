@@ -1,6 +1,6 @@
 """Fuzzes the request readers on all nine routes, then each preset's preparation. From the project's root:
 
-    uv run --with atheris python -m fuzz.requests build/fuzz/requests -max_total_time=600
+    .uv/bin/uv run --with atheris python -m fuzz.requests build/fuzz/requests -max_total_time=600
 
 A finding is any exception but `Failure`, a refusal that is not a 4xx, or a change to the client's payload.
 """

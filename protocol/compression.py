@@ -31,21 +31,26 @@ class TooLarge(WireError):
 class Decoder:
     def __init__(self, encoding: str, limit: int) -> None:
         if encoding not in _STARTERS:
-            shown = encoding if len(encoding) <= 40 else "..."
-            raise WireError(f"the content encoding {shown!r} is not one of {', '.join(_STARTERS)}")
-        self._encoding, self._limit = encoding, limit
+            if len(encoding) > 40:
+                encoding = "..."
+            raise WireError(f"the content encoding {encoding!r} is not one of {', '.join(_STARTERS)}")
+        self._encoding = encoding
+        self._limit = limit
         self._stream = _STARTERS[encoding]()
 
     def feed(self, data: bytes) -> bytes:
         """Gives at most `limit` bytes a call."""
-        pieces, room = [], self._limit
+        pieces = []
+        room = self._limit
         try:
             for start in range(0, len(data), _SLICE_BYTES):
                 rest = data[start : start + _SLICE_BYTES]
                 while rest:
                     piece, rest = self._undo(rest, room + 1)
                     pieces.append(piece)
-                    room -= len(piece) + (_MEMBER_COST if rest else 0)
+                    room -= len(piece)
+                    if rest:
+                        room -= _MEMBER_COST
                     if room < 0:
                         raise TooLarge(f"it is larger than {self._limit >> 20} MiB once decompressed")
         except (zlib.error, zstd.ZstdError, brotli.error):
@@ -66,4 +71,6 @@ class Decoder:
 
 def decoder_for(content_encoding: bytes | None, limit: int) -> Decoder | None:
     encoding = (content_encoding or b"").strip().lower().decode("latin-1")
-    return None if encoding in ("", "identity") else Decoder(encoding, limit)
+    if encoding in ("", "identity"):
+        return None
+    return Decoder(encoding, limit)

@@ -100,7 +100,3 @@ def _rewrite(payload: Json, exchange: ExchangeState) -> tuple[Json, Json]:
     tools.offer(conversation, exchange)
     ids.fit_to_provider(conversation.turns, exchange)
     return request, exchange.provider.write_request(conversation, exchange)
-
-
-# Until the callers ask the WireProtocol.
-VENDOR_ONLY = {"anthropic_messages": ("context_management", "diagnostics", "safeguards")}

@@ -130,11 +130,11 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
         return [content]
 
     def estimate_tokens(self, payload: Json) -> int:
-        return tokens.estimate_payload(self, payload)
+        return tokens.estimate_request(self, payload)
 
     def conversation_key(self, payload: Json) -> str:
         """The same on every turn of a conversation."""
-        return caching.key_of_conversation(self, payload)
+        return caching.conversation_key(self, payload)
 
     @abstractmethod
     def call_ids(self, payload: Json) -> list[str]:

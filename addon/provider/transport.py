@@ -101,14 +101,3 @@ def reply_headers(headers: Sequence[Header], same_protocol: bool, original: bool
 
 def _is_protocol_own(name: bytes) -> bool:
     return bool(_PROTOCOL_OWN.fullmatch(name) and not _ACCOUNT.search(name))
-
-
-# Until the callers ask the WireProtocol.
-__all__ = ["Action"]
-
-
-def request_headers(destination: Destination, key: None, protocol: Protocol, headers: Sequence[Header]) -> list[Header]:
-    login = {b"authorization": f"Bearer {key}".encode()}
-    if destination.profile.auth != "bearer":
-        login = {destination.profile.auth.encode(): str(key).encode()}
-    return provider_headers(destination, protocol, headers) + list(login.items() if key else ())

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from crosswire.translation import envelope
-from crosswire.translation.rules import compaction
+from crosswire.translation.codecs.openai_responses import compaction
 from tests.support import replies, transcript
 from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
 from tests.support.replies import Answer

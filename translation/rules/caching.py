@@ -17,13 +17,13 @@ def has_markers(body: Json) -> bool:
 def cache_key(client_key: str | None, exchange: ExchangeState) -> str | None:
     """The key to send to a provider that caches by one."""
     if exchange.target.prompt_caching:
-        return client_key or key_of_conversation(exchange.client, exchange.payload)
+        return client_key or conversation_key(exchange.client, exchange.payload)
     if client_key:
         exchange.losses.add("prompt_cache_key", "this provider takes no cache key")
     return None
 
 
-def key_of_conversation(wire: "Wire", payload: Json) -> str:
+def conversation_key(wire: "Wire", payload: Json) -> str:
     """From the client's session if it names one, else from how the conversation opens."""
     name = _session_name(payload) or wire.opening_words(payload)
     return ids.digest(jsonio.dumps_text(name), 32)
@@ -37,16 +37,3 @@ def _session_name(payload: Json) -> object:
     if isinstance(metadata, dict):
         return metadata.get("user_id")
     return None
-
-
-# Until the callers ask the WireProtocol.
-def _guess(payload: Json) -> "Wire":
-    from crosswire.translation import registry
-
-    return (
-        registry.CLAUDE_CODE if "system" in payload else registry.COMMONEST if "messages" in payload else registry.CODEX
-    )
-
-
-def conversation_key(payload: Json) -> str:
-    return key_of_conversation(_guess(payload), payload)

@@ -45,16 +45,3 @@ def expand(blob: str | None, path: str) -> str:
 
 def introduce(summary: str) -> str:
     return f"The earlier part of this conversation was replaced by this summary:\n\n{summary}"
-
-
-# Until the callers ask the WireProtocol.
-def with_trigger(payload: dict[str, object]) -> dict[str, object]:
-    from crosswire.translation import registry
-
-    return registry.CODEX.compaction_request(payload)
-
-
-def as_resource(response: dict[str, object], payload: dict[str, object]) -> dict[str, object]:
-    from crosswire.translation import registry
-
-    return registry.CODEX.compaction_reply(response, payload)

@@ -67,10 +67,3 @@ def _sorted(value: Any) -> Any:
     if isinstance(value, list):
         return [_sorted(item) for item in value]
     return value
-
-
-# Until the callers ask the WireProtocol.
-def call_ids_in(payload: Json) -> list[str]:
-    from crosswire.translation import registry
-
-    return registry.COMMONEST.call_ids(payload)

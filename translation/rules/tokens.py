@@ -33,7 +33,7 @@ def _tenths_of_a_token(byte: int) -> int:
 _TENTHS = bytes(_tenths_of_a_token(byte) for byte in range(256))
 
 
-def estimate_payload(wire: "Wire", payload: Json) -> int:
+def estimate_request(wire: "Wire", payload: Json) -> int:
     content = [payload.get(name) for name in (wire.system_field, wire.history_field, "tools") if name]
     total = _PER_REQUEST + _estimate(content, wire)
     if payload.get("tools"):
@@ -81,16 +81,3 @@ def _estimate_file(part: Json) -> int:
     if "data:text/" in encoded:
         return len(encoded) // 3
     return _PER_DOCUMENT + len(encoded) // 20
-
-
-# Until the callers ask the WireProtocol.
-def _guess(payload: Json) -> "Wire":
-    from crosswire.translation import registry
-
-    return (
-        registry.CLAUDE_CODE if "system" in payload else registry.COMMONEST if "messages" in payload else registry.CODEX
-    )
-
-
-def estimate_request(payload: Json) -> int:
-    return estimate_payload(_guess(payload), payload)

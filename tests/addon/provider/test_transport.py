@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from crosswire.addon.provider.transport import endpoint, reply_headers, request_headers
-from crosswire.protocol import ANTHROPIC, CHAT
+from crosswire.addon.provider.transport import endpoint, provider_headers, reply_headers
+from tests.support.protocols import CHAT, MESSAGES
 
 CLIENT = [
     (b"Authorization", b"Bearer mine"),
@@ -17,7 +17,7 @@ CLIENT = [
 @pytest.mark.parametrize(
     ("protocol", "url", "path"),
     [
-        (ANTHROPIC, "https://a.example/v1/", "/v1/messages"),
+        (MESSAGES, "https://a.example/v1/", "/v1/messages"),
         (CHAT, "http://localhost:11434", "/v1/chat/completions"),
         (CHAT, "https://api.groq.com", "/openai/v1/chat/completions"),
         (CHAT, "https://a.example/chat/completions", "/chat/completions"),
@@ -34,19 +34,18 @@ def test_the_path_follows_from_the_base_url(route, protocol, url, path):
 
 def test_the_clients_credentials_and_account_stay_behind(route):
     destination = route("preset: anthropic, headers: {X-Team: a}")
-    assert dict(request_headers(destination, "k", ANTHROPIC, CLIENT)) == {
+    assert dict(provider_headers(destination, MESSAGES, CLIENT)) == {
         b"content-type": b"application/json",
         b"user-agent": b"crosswire",
         b"anthropic-version": b"2023-06-01",
         b"anthropic-beta": b"effort",
-        b"x-api-key": b"k",
         b"x-team": b"a",
     }
-    assert b"anthropic-beta" not in dict(request_headers(destination, "k", CHAT, CLIENT))
+    assert b"anthropic-beta" not in dict(provider_headers(destination, CHAT, CLIENT))
 
 
 def test_original_gets_everything_but_the_proxys_own_headers(route):
-    headers = request_headers(replace(route("preset: anthropic"), kind="original"), None, ANTHROPIC, CLIENT)
+    headers = provider_headers(replace(route("preset: anthropic"), kind="original"), MESSAGES, CLIENT)
     assert headers == [(name.lower(), value) for name, value in CLIENT if not name.startswith(b"Proxy")]
 
 
