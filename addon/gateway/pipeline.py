@@ -1,7 +1,7 @@
 """The steps from a client's payload to a request for a provider: route, expand, translate, prepare, authenticate.
 
-Generations and token counts both take this path, and a generation's reply is stored at its end. Every
-attempt starts again from the client's own payload.
+Generations and token counts both take this path, and a generation's reply is stored at its end. Every attempt starts
+again from the client's own payload.
 """
 
 from dataclasses import dataclass, replace
