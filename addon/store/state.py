@@ -9,8 +9,6 @@ from crosswire.addon.store.backend import Unusable
 from crosswire.addon.store.database import Database
 from crosswire.addon.store.history import History
 from crosswire.addon.store.keys import key_for
-from crosswire.protocol import Json
-from crosswire.translation.codecs.openai_responses.stored import STORED_HISTORY
 from crosswire.translation.losses import Loss
 from crosswire.translation.stored import StoredHistory
 
@@ -57,26 +55,3 @@ class State:
         if not call_ids:
             return Recalled({})
         return await self._store.run(read)
-
-    # OLD: until the gateway has moved.
-
-    async def expand(self, scope: str, payload: Json, native_issuer: str | None) -> Json:
-        return await self.history(scope, STORED_HISTORY).expand(payload, native_issuer)
-
-    async def remember(self, scope: str, payload: Json, response: Json, native_issuer: str | None) -> None:
-        await self.history(scope, STORED_HISTORY).remember(payload, response, native_issuer)
-
-    async def retrieve(self, scope: str, id: str) -> Json:
-        return await self.history(scope, STORED_HISTORY).retrieve(id)
-
-    async def delete(self, scope: str, id: str) -> Json:
-        return await self.history(scope, STORED_HISTORY).delete(id)
-
-    async def input_items(self, scope: str, id: str, query: Mapping[str, str]) -> Json:
-        return await self.history(scope, STORED_HISTORY).input_items(id, query)
-
-    async def keep(self, scope: str, kept: Mapping[str, str]) -> None:
-        await self.save_reasoning(scope, kept)
-
-    async def recall(self, scope: str, call_ids: Sequence[str]) -> dict[str, str]:
-        return (await self.recall_reasoning(scope, call_ids)).reasoning

@@ -60,11 +60,13 @@ def price(rows: Iterable[UsageRow]) -> tuple[float | None, int]:
 
 def _rates(row: UsageRow) -> _Rates:
     """Rates depend on the date, the time of day and the length of the request's own input."""
-    if not (model := _find_model(row.model, row.base_url)):
+    model = _find_model(row.model, row.base_url)
+    if not model:
         return ()
     rates = []
     for unit, rate in vars(model.get_prices(datetime.fromtimestamp(row.time, UTC))).items():
-        if tiers := getattr(rate, "tiers", None):
+        tiers = getattr(rate, "tiers", None)
+        if tiers:
             rate = next((tier.price for tier in reversed(tiers) if row.input_tokens > tier.start), rate.base)
         rates.append((unit, getattr(rate, "base", rate)))
     return tuple(rates)

@@ -13,7 +13,7 @@ from typing import Literal
 from crosswire.addon.store import Store
 from crosswire.addon.store.usage_rows import UsageRow, price
 from crosswire.protocol import Protocol, jsonio
-from crosswire.translation.failure import Failure
+from crosswire.translation.failure import Failure, shorten
 
 type Grouping = Literal["day", "model", "provider"]
 
@@ -24,7 +24,7 @@ _URL_SECRETS = re.compile(r"(?<=://)[^/]*@|[?#].*")
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Outcome:
     """One client request, however many attempts it took."""
 
@@ -100,7 +100,9 @@ class Ledger:
     def _start_flush(self) -> None:
         if self._timer:
             self._timer.cancel()
-        batch, self._pending, self._timer = self._pending, [], None
+        self._timer = None
+        batch = self._pending
+        self._pending = []
         if batch:
             task = asyncio.create_task(self._write(batch))
             self._flushes.add(task)
@@ -120,7 +122,7 @@ class Ledger:
 def _stored(outcome: Outcome) -> UsageRow:
     return UsageRow(
         int(outcome.time),
-        (outcome.upstream_model or outcome.requested_model)[:200],
+        shorten(outcome.upstream_model or outcome.requested_model, 200),
         outcome.provider,
         _URL_SECRETS.sub("", outcome.base_url),
         outcome.failed,
@@ -144,7 +146,8 @@ def _report(log: Iterable[UsageRow], days: int | None, by: Sequence[Grouping]) -
 
 
 def _summed(names: dict[Grouping, str], rows: list[UsageRow]) -> Row:
-    input_tokens, cached_tokens = sum(row.input_tokens for row in rows), sum(row.cached_tokens for row in rows)
+    input_tokens = sum(row.input_tokens for row in rows)
+    cached_tokens = sum(row.cached_tokens for row in rows)
     dollars, unpriced_requests = price(rows)
     return Row(
         day=names.get("day"),

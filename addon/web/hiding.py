@@ -1,64 +1,91 @@
-"""Takes configured keys out of what is shown or saved, and never out of what is sent."""
+"""Takes keys out of what is shown or saved, and never out of what is sent."""
 
 import re
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
+from contextlib import suppress
 
 from mitmproxy import http
 
-from crosswire.addon.ingress import endpoints
+from crosswire.addon.ingress import credentials
+from crosswire.addon.ingress.body import MAX_REQUEST_BYTES
 from crosswire.addon.telemetry import redaction
 from crosswire.protocol import WireError
 from crosswire.protocol.compression import decoder_for
+from crosswire.translation import envelope
 
+# The names under which any stream's events carry a piece of text.
 _DELTAS = [
     re.compile(rb'("%b": ?")([^"\\]*(?:\\.[^"\\]*)*)' % name)
     for name in b"delta text content thinking reasoning reasoning_content refusal arguments partial_json".split()
 ]
+_ENVELOPE = re.compile(rb"(%b\d+\.\w{1,40}\.\w{1,40}\.)([A-Za-z0-9+/]+=*)" % re.escape(envelope.PREFIX.encode()))
+
+
+def redact_body(body: bytes, secrets: Sequence[str]) -> bytes:
+    """Envelopes are opened and sealed again, so that they stay readable. In other base64, the key is cut out."""
+
+    def resealed(match: re.Match[bytes]) -> bytes:
+        with suppress(ValueError):
+            content = b64decode(match[2])
+            redacted = redaction.scrub(content, secrets)
+            if redacted != content:
+                return match[1] + b64encode(redacted)
+        return match[0]
+
+    body = _ENVELOPE.sub(resealed, body)
+    return redaction.scrub_base64(redaction.scrub(body, secrets), secrets)
 
 
 def without_keys(body: bytes, secrets: Sequence[str]) -> bytes:
-    """A model that repeats a key streams it in several pieces, none of which holds it."""
-    body = redaction.scrub(body, secrets)
-    for field in _DELTAS if b"data:" in body else ():
-        said = b"".join([piece for _, piece in field.findall(body)])
-        for secret in secrets:
-            if redaction.scrub(said, [secret]) != said:
-                body = _blank_pieces(body, field, said := said.replace(secret.encode(), b"\0" * len(secret.encode())))
+    """For a reply. A model that repeats a key streams it in several pieces, none of which holds it."""
+    body = redact_body(body, secrets)
+    if b"data:" not in body:
+        return body
+    for field in _DELTAS:
+        joined = b"".join([piece for _, piece in field.findall(body)])
+        blanked = joined
+        for spelling in redaction.spellings(secrets):
+            blanked = blanked.replace(spelling, b"*" * len(spelling))
+        if blanked != joined:
+            body = _put_pieces_back(body, field, blanked)
     return body
 
 
-def _blank_pieces(body: bytes, field: re.Pattern[bytes], said: bytes) -> bytes:
-    """Each piece keeps its length, with `*` for its share of the key."""
+def _put_pieces_back(body: bytes, field: re.Pattern[bytes], joined: bytes) -> bytes:
+    """Each piece keeps its length."""
     end = 0
 
-    def blanked(match: re.Match[bytes]) -> bytes:
+    def next_piece(match: re.Match[bytes]) -> bytes:
         nonlocal end
-        start, end = end, end + len(match[2])
-        return match[1] + said[start:end].replace(b"\0", b"*")
+        start = end
+        end += len(match[2])
+        return match[1] + joined[start:end]
 
-    return field.sub(blanked, body)
+    return field.sub(next_piece, body)
 
 
 def plain_body(message: http.Message) -> bytes:
-    """mitmproxy's own decoding has no limit."""
+    """The body, decompressed up to a limit. mitmproxy's own decoding has none."""
     body = message.raw_content or b""
-    try:
-        decoder = decoder_for(message.headers.get("content-encoding", "").encode(), endpoints.MAX_REQUEST_BYTES)
-        return decoder.feed(body) if decoder else body
-    except (WireError, UnicodeError):
-        return body
+    with suppress(WireError, UnicodeError):
+        decoder = decoder_for(message.headers.get("content-encoding", "").encode(), MAX_REQUEST_BYTES)
+        if decoder:
+            return decoder.feed(body)
+    return body
 
 
 def hidden_copy[M: (http.Request, http.Response)](message: M, secrets: Sequence[str]) -> M:
     shown = message.copy()
-    shown.headers.fields = tuple((name, redaction.scrub(value, secrets)) for name, value in shown.headers.fields)
+    fields = credentials.hide_headers(shown.headers.fields)
+    shown.headers.fields = tuple((name, redaction.scrub(value, secrets)) for name, value in fields)
     body = plain_body(message)
     if isinstance(shown, http.Request):
         shown.data.path = redaction.scrub(shown.data.path, secrets)
-        clean = redaction.scrub(body, secrets)
+        redacted = redact_body(body, secrets)
     else:
-        clean = without_keys(body, secrets)
-    if clean != body:
+        redacted = without_keys(body, secrets)
+    if redacted != body:
         shown.headers.pop("content-encoding", None)
-        shown.content = clean
+        shown.content = redacted
     return shown

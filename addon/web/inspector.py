@@ -10,10 +10,11 @@ from typing import Any
 from mitmproxy import contentviews, ctx, exceptions, http
 from mitmproxy.addonmanager import Loader
 from mitmproxy.addons.view import View
-from mitmproxy.flow import Flow
+from mitmproxy.flow import Error, Flow
 
+from crosswire.addon.ingress import credentials
 from crosswire.addon.web import record, views
-from crosswire.addon.web.hiding import hidden_copy
+from crosswire.addon.web.hiding import hidden_copy, redact_body
 
 _COLUMNS = ["tls", "path", "status", "time", "comment"]
 _SETTLE_SECONDS = 0.1
@@ -47,7 +48,8 @@ class Inspector:
             self.addons.append(ctx.master.addons.register(Keeper(self._secrets)))
 
     def running(self) -> None:
-        if (view := ctx.master.addons.get("view")) is not None:
+        view = ctx.master.addons.get("view")
+        if view is not None:
             self._trimming = asyncio.create_task(_keep_trimming(view))
 
     def done(self) -> None:
@@ -55,7 +57,7 @@ class Inspector:
             self._trimming.cancel()
 
 
-class _KeptFlow(http.HTTPFlow):
+class _RedactedFlow(http.HTTPFlow):
     """Under way, a flow must hold the real bodies, and yet it can be saved at any moment."""
 
     secrets: Sequence[str] = ()
@@ -69,6 +71,13 @@ class _KeptFlow(http.HTTPFlow):
         self.request = hidden_copy(self.request, self.secrets)
         if self.response:
             self.response = hidden_copy(self.response, self.secrets)
+        self.comment = record.redact_text(self.comment, self.secrets)
+        if self.error:
+            self.error = Error(record.redact_text(self.error.msg, self.secrets), self.error.timestamp)
+        if self.websocket:
+            self.websocket = self.websocket.copy()
+            for message in self.websocket.messages:
+                message.content = redact_body(message.content, self.secrets)
 
     def kill(self) -> None:
         """mitmproxy would leave an intercepted flow's client waiting."""
@@ -76,7 +85,7 @@ class _KeptFlow(http.HTTPFlow):
         Flow.kill(self)
 
 
-_KeptFlow.type = http.HTTPFlow.type  # It is saved as any other.
+_RedactedFlow.type = http.HTTPFlow.type  # It is saved as any other.
 
 
 class Keeper:
@@ -85,47 +94,59 @@ class Keeper:
     def __init__(self, secrets: Callable[[], Sequence[str]]) -> None:
         self._secrets = secrets
         self._prices = asyncio.get_running_loop().run_in_executor(None, _load_prices)
+        self._unredacted: set[_RedactedFlow] = set()  # Answered, but perhaps not yet sent.
 
     async def requestheaders(self, flow: http.HTTPFlow) -> None:
         if flow.live:  # Or it is being read from a file.
-            flow.__class__ = _KeptFlow
-            assert isinstance(flow, _KeptFlow)
-            flow.secrets = self._secrets()
+            flow.__class__ = _RedactedFlow
+            assert isinstance(flow, _RedactedFlow)
+            flow.secrets = (*self._secrets(), *credentials.secrets_of(flow))
             record.forget(flow)
             await asyncio.shield(self._prices)  # Only a request in the first moments waits.
 
     def response(self, flow: http.HTTPFlow) -> None:
-        if isinstance(flow, _KeptFlow):
+        if isinstance(flow, _RedactedFlow):
             if flow.error or (flow.response and flow.response.status_code >= 400):
                 flow.marked = flow.marked or record.FAILED
-            asyncio.get_running_loop().call_soon(_hide_keys_once_sent, flow)
+            self._unredacted.add(flow)
+            asyncio.get_running_loop().call_soon(self._hide_keys_once_sent, flow)
 
     error = response
+
+    def done(self) -> None:
+        """mitmproxy is about to write its HAR dump, from the flows as they are."""
+        for flow in self._unredacted:
+            flow.hide_keys()
+
+    def _hide_keys_once_sent(self, flow: _RedactedFlow) -> None:
+        if flow.live:
+            asyncio.get_running_loop().call_later(_SETTLE_SECONDS, self._hide_keys_once_sent, flow)
+            return
+        self._unredacted.discard(flow)
+        before = _contents(flow)
+        flow.hide_keys()
+        view = ctx.master.addons.get("view")
+        if view and _contents(flow) != before:
+            view.update([flow])
 
 
 def _load_prices() -> None:
     importlib.import_module("genai_prices.data_snapshot").get_snapshot()
 
 
-def _hide_keys_once_sent(flow: _KeptFlow) -> None:
-    if flow.live:
-        asyncio.get_running_loop().call_later(_SETTLE_SECONDS, _hide_keys_once_sent, flow)
-        return
-    sent = flow.request.data, flow.response and flow.response.data
-    flow.hide_keys()
-    if sent != (flow.request.data, flow.response and flow.response.data) and (view := ctx.master.addons.get("view")):
-        view.update([flow])
+def _contents(flow: http.HTTPFlow) -> list[object]:
+    return [message.data for message in (flow.request, flow.response) if message]
 
 
 async def _keep_trimming(view: View) -> None:
-    said = False
+    has_warned = False
     while True:
         await asyncio.sleep(1)
         for flow in surplus(view.resolve("@all"), ctx.options.keep_flows, ctx.options.keep_megabytes << 20):
             view.remove([flow])
-            if not said:
+            if not has_warned:
                 logger.info("The oldest flows are being dropped. To keep more, raise keep_flows or keep_megabytes.")
-                said = True
+                has_warned = True
 
 
 def surplus(flows: Sequence[Flow], most_flows: int, most_bytes: int) -> list[Flow]:
@@ -139,7 +160,7 @@ def surplus(flows: Sequence[Flow], most_flows: int, most_bytes: int) -> list[Flo
 
 
 def _size(flow: Flow) -> int:
-    size = sum(len(leg["request"]) + len(leg["reply"]) for leg in record.record_of(flow).get("legs", ()))
+    size = sum(len(call["request"]) + len(call["reply"]) for call in record.record_of(flow).get("legs", ()))
     if isinstance(flow, http.HTTPFlow):
         size += sum(len(message.raw_content or b"") for message in (flow.request, flow.response) if message)
     return size + sum(len(each.content) for each in getattr(getattr(flow, "websocket", flow), "messages", ()))

@@ -11,14 +11,13 @@ from typing import Any
 from mitmproxy.contentviews import Metadata, registry
 
 from crosswire.addon.telemetry.transcript import one_line
-from crosswire.protocol import ANTHROPIC, RESPONSES, Json, Protocol, WireError, jsonio
-from crosswire.protocol.validation import validate_request
+from crosswire.protocol import Json, Protocol, WireError, jsonio
 from crosswire.translation import Context, Exchange, Failure
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text
 from crosswire.translation.events import Block
-from crosswire.translation.exchange import CODECS
-from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.failure import broken_reply
+from crosswire.translation.exchange import read_conversation
+from crosswire.translation.failure import broken_reply, shorten
+from crosswire.translation.registry import WIRES
 
 _CONTEXT = Context("view", 0)
 # Readers drop reasoning that is sealed for another provider. Without its label, it reads as the protocol's own.
@@ -41,12 +40,15 @@ def request(protocol: Protocol, body: bytes) -> str:
         payload = None
     if not isinstance(payload, dict):
         return section("unreadable", body.decode(errors="replace"))
-    history = "input" if protocol == RESPONSES else "messages"
-    system = "system" if protocol == ANTHROPIC else "instructions" if protocol == RESPONSES else None
-    # Read piece by piece, so that one which is refused hides no other.
-    pieces = [{name: payload.pop(name)} for name in ("tools", system) if name and payload.get(name)]
+    wire = WIRES[protocol]
+    history = wire.history_field
+    # Read piece by piece, so that one which cannot be read hides no other.
+    pieces = [{name: payload.pop(name)} for name in ("tools", wire.system_field) if name and payload.get(name)]
     items = payload.pop(history, [])
-    pieces += [{history: [item]} for item in items] if isinstance(items, list) else [{history: items}]
+    if isinstance(items, list):
+        pieces += [{history: [item]} for item in items]
+    else:
+        pieces.append({history: items})
     sections = [section("settings", _fields(payload))]
     for piece in pieces:
         sections += _read(protocol, {"model": "", history: []} | piece) or [section("as sent", _fields(piece))]
@@ -58,27 +60,33 @@ def reply(protocol: Protocol, body: bytes) -> str:
     reader = Exchange(protocol, protocol, None, _CONTEXT).reply(stream=not body.lstrip().startswith(b"{"))
     reader.feed(body)
     reader.end()
-    said, tokens = reader.reply, reader.reply.usage
-    sections = [_block(block) for block in said.blocks]
+    sections = [_block(block) for block in reader.reply.blocks]
     if reader.failure:
         # It may be cut short because the client left, so the provider is not blamed.
         sections.append(section("error", reader.failure.message.removeprefix(broken_reply("").message)))
-        return "\n\n".join(sections if said.blocks else [*sections, section("as sent", as_json(body))])
-    counts = f" · {tokens.input:,} in ({tokens.cached:,} cached), {tokens.output:,} out" if any(tokens) else ""
-    return "\n\n".join([*sections, f"■ end: {said.ending}{counts}"])
+        if not reader.reply.blocks:
+            sections.append(section("as sent", as_json(body)))
+        return "\n\n".join(sections)
+    end = f"■ end: {reader.reply.ending}"
+    tokens = reader.reply.usage
+    if any(tokens):
+        end += f" · {tokens.input:,} in ({tokens.cached:,} cached), {tokens.output:,} out"
+    return "\n\n".join([*sections, end])
 
 
 def _read(protocol: Protocol, payload: Json) -> list[str]:
-    codec, exchange = CODECS[protocol], ExchangeState(protocol, protocol, payload, _CONTEXT)
     try:
-        return list(_conversation(codec.read_request(validate_request(codec.request_model, payload)[0], exchange)))
+        return list(_conversation(read_conversation(protocol, payload, _CONTEXT)))
     except (Failure, WireError):
         return []
 
 
 def _conversation(conversation: Conversation) -> Iterator[str]:
-    tools = [f"{tool.namespace}.{tool.name}" if tool.namespace else tool.name for tool in conversation.tools]
-    if tools := [*tools, *conversation.lost_tools.values(), *(["web_search"] if conversation.web_search else [])]:
+    tools = [".".join(filter(None, (tool.namespace, tool.name))) for tool in conversation.tools]
+    tools += conversation.lost_tools.values()
+    if conversation.web_search:
+        tools.append("web_search")
+    if tools:
         yield section("tools", ", ".join(tools))
     yield from (section("system", text.text) for text in conversation.system if text.text)
     for turn in conversation.turns:
@@ -92,7 +100,9 @@ def _part(role: str, part: Part) -> str:
         case Call():
             return section(f"call {part.name} ({part.id})", _fields(part.arguments))
         case Result():
-            heading = f"{'error from' if part.is_error else 'result of'} {part.call_id}"
+            heading = f"result of {part.call_id}"
+            if part.is_error:
+                heading = f"error from {part.call_id}"
             return section(heading, "\n".join(filter(None, map(_content, part.content))))
     return section(role, _content(part))
 
@@ -100,7 +110,10 @@ def _part(role: str, part: Part) -> str:
 def _content(part: Text | Media) -> str:
     if isinstance(part, Text):
         return part.text
-    where = f"{max(len(part.as_base64()) * 3 // 4096, 1):,} KB" if part.is_inline else part.url[:200]
+    if part.is_inline:
+        where = f"{max(len(part.as_base64()) * 3 // 4096, 1):,} KB"
+    else:
+        where = shorten(part.url, 500)
     return f"[{', '.join(filter(None, (part.name, part.media_type, where)))}]"
 
 
@@ -117,7 +130,10 @@ def _fields(fields: Json) -> str:
 
 
 def _value(value: Any) -> str:
-    text = value.replace("\n", "\n  ") if isinstance(value, str) else jsonio.dumps_text(value)
+    if isinstance(value, str):
+        text = value.replace("\n", "\n  ")
+    else:
+        text = jsonio.dumps_text(value)
     return _BASE64.sub(lambda match: f"[{len(match[0]):,} characters of base64]", text)
 
 

@@ -1,20 +1,24 @@
 """Writes an exchange into its flow. The record is saved with the flow, so it is plain data and a stored format."""
 
+from collections.abc import Sequence
 from typing import TypedDict
 
 from mitmproxy import ctx, http
 from mitmproxy.flow import Flow
 
 from crosswire.addon.config import Config
+from crosswire.addon.ingress import credentials
 from crosswire.addon.telemetry import redaction, usage
 from crosswire.addon.telemetry.transcript import FLOW_KEY, ProviderCall, Transcript, one_line
-from crosswire.addon.web.hiding import without_keys
+from crosswire.addon.web.hiding import redact_body, without_keys
 from crosswire.protocol import Protocol
+from crosswire.translation.failure import shorten
 
-FAILED, RETRIED = ":x:", ":repeat:"
+FAILED = ":x:"
+RETRIED = ":repeat:"
 
 
-class SavedLeg(TypedDict):
+class SavedCall(TypedDict):
     provider: str
     model: str
     protocol: Protocol
@@ -26,7 +30,7 @@ class SavedLeg(TypedDict):
 
 class Record(TypedDict, total=False):
     summary: str
-    legs: list[SavedLeg]
+    legs: list[SavedCall]  # The calls to providers. Saved flows spell it so.
     losses: list[list[str]]  # A path and a reason each.
 
 
@@ -42,30 +46,16 @@ def record_of(flow: Flow) -> Record:
 
 async def annotate(flow: http.HTTPFlow, transcript: Transcript, config: Config) -> None:
     """Never yields: clients hang up at a stream's last event, which would cancel it before the flow is saved."""
-
-    def clean(text: str) -> str:
-        return redaction.scrub_error(text.encode(errors="replace"), config.secrets).decode()
-
-    def saved(leg: ProviderCall) -> SavedLeg:
-        reply = without_keys(b"".join(leg.reply or ()), config.secrets)
-        return SavedLeg(
-            provider=leg.provider,
-            model=clean(leg.model),
-            protocol=leg.protocol,
-            status=leg.status,
-            failure=clean(leg.failure.message) if leg.failure else "",
-            request=redaction.scrub(leg.request, config.secrets),
-            reply=redaction.scrub_error(reply, ()) if leg.failure else reply,
-        )
-
-    forget(flow)
-    record = flow.metadata[FLOW_KEY] = Record(
-        summary=one_line(clean(_summary(transcript))),
-        legs=[saved(leg) for leg in transcript.calls],
-        losses=[[clean(loss.path), clean(loss.reason)] for loss in transcript.losses],
+    secrets = (*config.secrets, *credentials.secrets_of(flow))
+    record = Record(
+        summary=one_line(redact_text(_summary(transcript), secrets)),
+        legs=[_saved(call, secrets) for call in transcript.calls],
+        losses=[[redact_text(loss.path, secrets), redact_text(loss.reason, secrets)] for loss in transcript.losses],
     )
+    forget(flow)
+    flow.metadata[FLOW_KEY] = record
     flow.comment = flow.comment or record["summary"]
-    flow.marked = flow.marked or (FAILED if transcript.failure else RETRIED if len(transcript.calls) > 1 else "")
+    flow.marked = flow.marked or _marker(transcript)
 
 
 def forget(flow: Flow) -> None:
@@ -78,22 +68,70 @@ def forget(flow: Flow) -> None:
         flow.metadata[FLOW_KEY] = {}
 
 
+def redact_text(text: str, secrets: Sequence[str]) -> str:
+    return redaction.scrub_error(text.encode(errors="replace"), secrets).decode()
+
+
+def _saved(call: ProviderCall, secrets: Sequence[str]) -> SavedCall:
+    reply = without_keys(b"".join(call.reply or ()), secrets)
+    failure = ""
+    if call.failure:
+        failure = redact_text(call.failure.message, secrets)
+        reply = redaction.scrub_error(reply, ())
+    return SavedCall(
+        provider=call.provider,
+        model=redact_text(call.model, secrets),
+        protocol=call.protocol,
+        status=call.status,
+        failure=failure,
+        request=redact_body(call.request, secrets),
+        reply=reply,
+    )
+
+
+def _marker(transcript: Transcript) -> str:
+    if transcript.failure:
+        return FAILED
+    if len(transcript.calls) > 1:
+        return RETRIED
+    return ""
+
+
 def _summary(transcript: Transcript) -> str:
     """A column shows only its start, so what differs most from flow to flow comes first."""
-    legs, tokens, losses = transcript.calls, transcript.usage, len(transcript.losses)
-    parts = [(transcript.model or "no model") + (f" → {legs[-1].provider}/{legs[-1].model}" if legs else "")]
+    models = transcript.model or "no model"
+    protocols = transcript.protocol
+    if transcript.calls:
+        last = transcript.calls[-1]
+        models += f" → {last.provider}/{last.model}"
+        protocols += f" → {last.protocol}"
+
+    parts = [models]
     if transcript.action != "generate":
         parts.append(transcript.action)
-    if failure := transcript.failure:
-        parts.append(f"failed with {failure.status} {failure.code or '':.40}".rstrip())
-    if earlier := [f"{leg.provider} {leg.failure.status}" for leg in legs[:-1] if leg.failure]:
+    failure = transcript.failure
+    if failure:
+        parts.append(f"failed with {failure.status} {shorten(failure.code or '', 40)}".rstrip())
+    earlier = [f"{call.provider} {call.failure.status}" for call in transcript.calls[:-1] if call.failure]
+    if earlier:
         parts.append(f"after {', '.join(earlier)}")
+    tokens = transcript.usage
     if tokens.input or tokens.output:
-        dollars = usage.cost(transcript.outcome())
         parts.append(f"{tokens.input:,} in ({tokens.cached:,} cached), {tokens.output:,} out")
-        parts.append("no known price" if dollars is None else f"${dollars:.{4 if dollars >= 0.001 else 6}f}")
-    parts.append("1 loss" if losses == 1 else f"{losses} losses")
+        parts.append(_price(usage.cost(transcript.outcome())))
+    if len(transcript.losses) == 1:
+        parts.append("1 loss")
+    else:
+        parts.append(f"{len(transcript.losses)} losses")
     if transcript.route:
         parts.append(f"route {transcript.route}")
-    parts.append(transcript.protocol + (f" → {legs[-1].protocol}" if legs else ""))
+    parts.append(protocols)
     return " · ".join(parts)
+
+
+def _price(dollars: float | None) -> str:
+    if dollars is None:
+        return "no known price"
+    if dollars < 0.001:
+        return f"${dollars:.6f}"
+    return f"${dollars:.4f}"

@@ -1,6 +1,6 @@
 """mitmproxy's content views. They read only the flow, so they work as well on one from a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from mitmproxy import http
@@ -9,7 +9,7 @@ from mitmproxy.contentviews import Contentview, Metadata
 from crosswire.addon.ingress import endpoints
 from crosswire.addon.telemetry.transcript import one_line
 from crosswire.addon.web import reading
-from crosswire.addon.web.record import record_of
+from crosswire.addon.web.record import SavedCall, record_of
 from crosswire.protocol import Protocol
 
 
@@ -26,7 +26,9 @@ class _Tab:
 
 class _View(Contentview):
     def __init__(self, name: str, render: Callable[[_Tab], str], priority: float = -1) -> None:
-        self._name, self._render, self._priority = name, render, priority
+        self._name = name
+        self._render = render
+        self._priority = priority
 
     @property
     def name(self) -> str:
@@ -34,50 +36,70 @@ class _View(Contentview):
 
     def prettify(self, data: bytes, metadata: Metadata) -> str:
         tab = _tab(data, metadata)
-        return self._render(tab) if tab else "This is not a request to a model."
+        if tab is None:
+            return "This is not a request to a model."
+        return self._render(tab)
 
     def render_priority(self, data: bytes, metadata: Metadata) -> float:
-        return self._priority if _tab(data, metadata) else -1
+        if _tab(data, metadata) is None:
+            return -1
+        return self._priority
 
 
 def _tab(body: bytes, metadata: Metadata) -> _Tab | None:
-    if isinstance(flow := metadata.flow, http.HTTPFlow) and metadata.http_message:
-        call = endpoints.recognise(flow.request.method, flow.request.path.partition("?")[0].rstrip("/"))
-        if call and call.protocol and flow.request.method == "POST":
-            is_request = isinstance(metadata.http_message, http.Request)
-            return _Tab(flow, call.protocol, call.action == "generate", is_request, body)
-    return None
+    flow = metadata.flow
+    if not isinstance(flow, http.HTTPFlow) or not metadata.http_message or flow.request.method != "POST":
+        return None
+    call = endpoints.recognise("POST", flow.request.path.partition("?")[0].rstrip("/"))
+    if not call or not call.protocol:
+        return None
+    is_request = isinstance(metadata.http_message, http.Request)
+    return _Tab(flow, call.protocol, generates=call.action == "generate", is_request=is_request, body=body)
 
 
 def _conversation(tab: _Tab) -> str:
-    if tab.is_request:
+    if tab.is_request or not tab.flow.response:
         return reading.request(tab.protocol, tab.body)
-    said = _reply(tab, tab.protocol, tab.body, tab.flow.response.status_code if tab.flow.response else 0)
+    reply = _reply(tab, tab.protocol, tab.body, tab.flow.response.status_code)
     summary = record_of(tab.flow).get("summary", "").replace(" · ", "\n")  # The comment's column is narrow.
-    return f"{reading.section('exchange', summary)}\n\n{said}" if summary else said
+    if not summary:
+        return reply
+    return f"{reading.section('exchange', summary)}\n\n{reply}"
 
 
 def _reply(tab: _Tab, protocol: Protocol, body: bytes, status: int) -> str:
-    return reading.reply(protocol, body) if tab.generates and status < 300 else reading.as_json(body)
+    if tab.generates and status < 300:
+        return reading.reply(protocol, body)
+    return reading.as_json(body)
 
 
 def _attempts(tab: _Tab, *, raw: bool) -> str:
-    legs = record_of(tab.flow).get("legs", [])
+    calls = record_of(tab.flow).get("legs", [])
+    # A flow whose client left early has no Response tab, so its providers' answers go on the Request tab.
+    has_response_tab = bool(tab.flow.response and tab.flow.response.raw_content)
     sections: list[str] = []
-    for number, leg in enumerate(legs, 1):
-        title = one_line(f"Attempt {number} of {len(legs)}: {leg['provider']}/{leg['model']}, {leg['protocol']}")
-        request, reply, protocol = leg["request"], leg["reply"], leg["protocol"]
-        if tab.is_request:
-            sections += f"━━ {title}", reading.as_json(request) if raw else reading.request(protocol, request)
-        # A flow whose client left early has no second tab to look at.
-        if not (tab.is_request and tab.flow.response and tab.flow.response.raw_content):
-            outcome = f"answered {leg['status']}" if leg["status"] else "did not answer"
-            sections.append(f"━━ {title}, {outcome}")
-            if leg["failure"]:
-                sections.append(reading.section("failure", leg["failure"]))
-            if reply:
-                sections.append(reading.as_json(reply) if raw else _reply(tab, protocol, reply, leg["status"]))
+    for number, call in enumerate(calls, 1):
+        title = one_line(f"━━ Attempt {number} of {len(calls)}: {call['provider']}/{call['model']}, {call['protocol']}")
+        if tab.is_request and raw:
+            sections += [title, reading.as_json(call["request"])]
+        elif tab.is_request:
+            sections += [title, reading.request(call["protocol"], call["request"])]
+        if not tab.is_request or not has_response_tab:
+            sections += _answer(tab, call, title, raw=raw)
     return "\n\n".join(sections) or _nothing(tab, "No provider was asked.")
+
+
+def _answer(tab: _Tab, call: SavedCall, title: str, *, raw: bool) -> Iterator[str]:
+    if call["status"]:
+        yield f"{title}, answered {call['status']}"
+    else:
+        yield f"{title}, did not answer"
+    if call["failure"]:
+        yield reading.section("failure", call["failure"])
+    if call["reply"] and raw:
+        yield reading.as_json(call["reply"])
+    elif call["reply"]:
+        yield _reply(tab, call["protocol"], call["reply"], call["status"])
 
 
 def _losses(tab: _Tab) -> str:
@@ -89,7 +111,9 @@ def _losses(tab: _Tab) -> str:
 def _nothing(tab: _Tab, finding: str) -> str:
     if record_of(tab.flow):
         return finding
-    return "This is known once the exchange is over." if tab.flow.live else "Crosswire did not translate this request."
+    if tab.flow.live:
+        return "This is known once the exchange is over."
+    return "Crosswire did not translate this request."
 
 
 VIEWS = (

@@ -1,3 +1,4 @@
+import base64
 import gzip
 import json
 import re
@@ -266,3 +267,24 @@ def test_plain_mitmdump_records_nothing(start_proxy, provider, tmp_path):
     proxy = start_proxy(routes(provider), args=["-s", tmp_path / "watch.py"])
     ask(proxy, ASK | {"stream": True})
     proxy.wait_for_log("Kept: {'crosswire': {}} '' None None False")
+
+
+def test_files_hold_no_key_of_the_clients_nor_one_in_an_envelope_or_in_base64(start_proxy, provider, tmp_path):
+    client_key = "sk-client-0123456789"
+    provider.script = lambda request: Answer("Done.", f"I saw {PROVIDER_KEY}")
+    proxy = start_proxy(routes(provider), args=["-w", tmp_path / "flows", "--set", f"hardump={tmp_path / 'har'}"])
+    encoded = " ".join(base64.b64encode(f"{'x' * shift}{client_key}".encode()).decode() for shift in range(3))
+    body = question(RESPONSES, f"{MESSAGES}/m", f"Mine is {client_key}, or {encoded}")
+    reply = httpx2.post(proxy.url + PATHS[RESPONSES], json=body, headers={"authorization": f"Bearer {client_key}"})
+    proxy.stop()
+
+    def decoded(data):
+        runs = re.findall(rb"[A-Za-z0-9+/]{16,}", data)
+        return data + b"".join(base64.b64decode(run[: len(run) // 4 * 4]) for run in runs)
+
+    assert decoded(reply.content).count(PROVIDER_KEY.encode()) > reply.text.count(PROVIDER_KEY)
+    for name in ("flows", "har"):
+        saved = decoded((tmp_path / name).read_bytes())
+        assert b"Mine is [hidden]" in saved
+        assert client_key[:-3].encode() not in saved
+        assert PROVIDER_KEY.encode() not in saved

@@ -5,6 +5,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import threading
 from asyncio import run
 from contextlib import closing
 from pathlib import Path
@@ -218,3 +219,30 @@ def test_a_missing_redis_package_names_the_extra(opened, monkeypatch):
     monkeypatch.setitem(sys.modules, "redis", None)
     monkeypatch.delitem(sys.modules, "crosswire.addon.store.redis", raising=False)
     assert "crosswire[redis]" in failure_of(get(opened(f"redis://127.0.0.1:{free_port()}"), "a")).message
+
+
+def test_new_settings_close_the_old_file_and_start_no_thread(opened, tmp_path):
+    store = opened(str(tmp_path / "0"))
+    run(put(store, a=b"1"))
+    threads = set(threading.enumerate())
+    for number in range(1, 4):
+        store.reconfigure(str(tmp_path / str(number)), 30, 2**30)
+        run(put(store, a=b"1"))
+    assert [file.name for file in tmp_path.glob("*-wal")] == ["3-wal"]  # SQLite removes it on closing.
+    assert set(threading.enumerate()) <= threads
+
+
+def test_the_backlog_is_bounded_and_reasoning_that_cannot_be_read_is_a_loss(opened, tmp_path, monkeypatch):
+    monkeypatch.setattr("crosswire.addon.store.backlog.MAX_BYTES", 2500)
+    state = State(opened(str(tmp_path)))  # A folder, which SQLite cannot open.
+    for call_id in "abc":
+        run(state.save_reasoning("me", {call_id: "x" * 1000}))
+    assert run(state.recall_reasoning("me", "bc")).loss is None
+    recalled = run(state.recall_reasoning("me", "abc"))
+    assert (set(recalled.reasoning), recalled.loss.path) == ({"b", "c"}, "reasoning")
+
+
+def test_a_claim_stays_with_its_first_owner(opened, location):
+    store = opened(location)
+    claims = [run(store.run(lambda database, owner=owner: database.claim("key", owner))) for owner in "aba"]
+    assert claims == [True, False, True]

@@ -6,14 +6,14 @@ from mitmproxy.test import tflow
 from crosswire.addon.telemetry.transcript import ProviderCall, Transcript
 from crosswire.addon.web import annotate
 from crosswire.addon.web.inspector import surplus
-from crosswire.protocol import ANTHROPIC, CHAT
 from crosswire.translation import Loss
 from crosswire.translation.events import Usage
+from tests.support.protocols import CHAT, MESSAGES
 
 
 def test_the_comment_gives_route_pair_tokens_cost_and_losses_on_one_line():
-    leg = ProviderCall("openai", "https://api.openai.com/v1", CHAT, "gpt-4o-2024-08-06", b"{}")
-    transcript = Transcript(ANTHROPIC, model="claude\n", route="claude*", calls=[leg], losses=[Loss("top_k", "no")])
+    call = ProviderCall("openai", "https://api.openai.com/v1", CHAT, "gpt-4o-2024-08-06", b"{}")
+    transcript = Transcript(MESSAGES, model="claude\n", route="claude*", calls=[call], losses=[Loss("top_k", "no")])
     transcript.usage = Usage(input=10_000, output=1_000)  # At $2.50 and $10 a million.
     asyncio.run(annotate(flow := tflow.tflow(), transcript, SimpleNamespace(secrets=())))
     assert flow.comment == (
