@@ -15,7 +15,7 @@ from crosswire.addon.store import Store
 from crosswire.addon.store.backend import TooLarge, Unusable
 from crosswire.addon.store.database import Database
 from crosswire.addon.store.keys import key_for
-from crosswire.addon.store.responses import MAX_EXPANDED_BYTES, Missing, Record, Responses, Stored
+from crosswire.addon.store.responses import MAX_EXPANDED_BYTES, MAX_VALUES, Missing, Record, Responses, Stored
 from crosswire.protocol import Json, jsonio
 from crosswire.translation.failure import Failure
 from crosswire.translation.stored import StoredHistory
@@ -24,8 +24,8 @@ _GONE = "It was never stored for this API key, has expired or was deleted."
 _BROKEN = "Part of its history has expired, was deleted or is held only by another provider."
 _NOT_YOURS = "It does not belong to this API key."
 _TOO_LARGE = (
-    f"With its stored history written out, the request is larger than {MAX_EXPANDED_BYTES >> 20} MiB, "
-    "the most that Crosswire takes."
+    f"With its stored history written out, the request is larger than {MAX_EXPANDED_BYTES >> 20} MiB "
+    f"or has more than {MAX_VALUES:,} JSON values, the most that Crosswire takes."
 )
 
 

@@ -18,7 +18,8 @@ from crosswire.translation.stored import ResponseParts, StoredHistory
 
 # The most that a request may come to once its history is written out.
 MAX_EXPANDED_BYTES = 64 << 20
-MAX_ITEMS = 1_000_000
+# Parsed, a value takes far more memory than its bytes. Real histories are mostly long strings.
+MAX_VALUES = 2_000_000
 # Leaves room for the records that list the items.
 _MAX_READ_BYTES = MAX_EXPANDED_BYTES + (16 << 20)
 _PAGE_LENGTH = 16
@@ -100,6 +101,10 @@ class Responses:
         return sum(len(self._read[key]) for key in keys)
 
     def load(self, keys: list[str]) -> list[Any]:
+        # Every value follows a comma or an opening bracket. Those inside strings count too.
+        values = {key: sum(map(self._read[key].count, b",[{")) for key in set(keys)}
+        if sum(values[key] for key in keys) > MAX_VALUES:
+            raise TooLarge
         return [self._value(key) for key in keys]
 
     def prepare(
@@ -185,7 +190,7 @@ class Responses:
             if not pages:
                 return keys
             keys = list(chain.from_iterable(pages.get(key, [key]) for key in keys))
-            if len(keys) > MAX_ITEMS:
+            if len(keys) > MAX_VALUES:
                 raise TooLarge
 
     def _fetch_list(self, folded: list[str]) -> list[str]:

@@ -253,3 +253,11 @@ def test_kept_reasoning_is_recalled_by_call_id_for_its_own_caller_and_the_last_w
     ids = [f"call_{number}" for number in range(10_000)]
     assert run(state.recall_reasoning("me", ids)).reasoning == {"call_1": "new", "call_2": "签名", "call_3": ""}
     assert run(state.recall_reasoning("you", ids)).reasoning == {}
+
+
+def test_a_chain_of_many_small_values_is_refused_before_it_is_parsed(state, monkeypatch):
+    monkeypatch.setattr("crosswire.addon.store.responses.MAX_VALUES", 1500)
+    turn(state, "a", [{"padding": [1] * 1000}])
+    assert len(run(following(state, "a"))["input"]) == 2
+    turn(state, "b", [{"padding": [1] * 1000}], after="a")
+    assert failure_of(following(state, "b")).status == 413
