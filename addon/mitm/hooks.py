@@ -1,14 +1,13 @@
 """Calls addons' hooks as mitmproxy does, at a fraction of the cost.
 
 A request fires eight hooks, and for each mitmproxy sets up a context manager, a coroutine and two generators for every
-one of its forty addons, though few have that hook. Here those that lack it are skipped. Nothing is cached, so hooks
-and addons may come and go at any time.
+one of its forty addons, though few have that hook. Here mitmproxy's own addons that lack it are skipped. All others
+are asked each time, so their hooks may come and go.
 """
 
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from logging import LogRecord
 from typing import Any
 
@@ -20,13 +19,14 @@ from mitmproxy.master import Master
 @contextmanager
 def fast_dispatch(master: Master) -> Iterator[None]:
     manager = master.addons
+    dispatcher = Dispatcher(manager)
 
     def is_heard(record: LogRecord) -> bool:
-        return bool(_handlers(manager.chain, log.AddLogHook.name))
+        return bool(dispatcher.handlers(log.AddLogHook.name))
 
     # Every log line would wake the event loop for the deprecated `add_log` hook, even if no addon has it.
     master._legacy_log_events.addFilter(is_heard)
-    manager.trigger_event = partial(trigger_event, manager)  # type: ignore[method-assign]
+    manager.trigger_event = dispatcher.trigger_event  # type: ignore[method-assign]
     try:
         yield
     finally:
@@ -34,18 +34,37 @@ def fast_dispatch(master: Master) -> Iterator[None]:
         master._legacy_log_events.removeFilter(is_heard)
 
 
-async def trigger_event(manager: AddonManager, event: hooks.Hook) -> None:
-    arguments = event.args()
-    for handler in _handlers(manager.chain, event.name):
-        try:
-            result = handler(*arguments)
-            if result is not None and inspect.isawaitable(result):
-                await result
-        except exceptions.AddonHalt:
-            return
-        except Exception:
-            with safecall():  # Logs it in mitmproxy's words.
-                raise
+class Dispatcher:
+    def __init__(self, manager: AddonManager) -> None:
+        self._manager = manager
+        self._chain: list[Any] = []
+        self._candidates: dict[str, list[Any]] = {}  # For each hook, the addons of that chain that may have it.
+
+    async def trigger_event(self, event: hooks.Hook) -> None:
+        arguments = event.args()
+        for handler in self.handlers(event.name):
+            try:
+                result = handler(*arguments)
+                if result is not None and inspect.isawaitable(result):
+                    await result
+            except exceptions.AddonHalt:
+                return
+            except Exception:
+                with safecall():  # Logs it in mitmproxy's words.
+                    raise
+
+    def handlers(self, hook_name: str) -> list[Any]:
+        if self._chain != self._manager.chain:
+            self._chain = list(self._manager.chain)
+            self._candidates = {}
+        if hook_name not in self._candidates:
+            self._candidates[hook_name] = [addon for addon in self._chain if _may_have(addon, hook_name)]
+        return _handlers(self._candidates[hook_name], hook_name)
+
+
+def _may_have(addon: Any, hook_name: str) -> bool:
+    is_built_in = type(addon).__module__.startswith("mitmproxy.")
+    return not is_built_in or hasattr(addon, hook_name) or hasattr(addon, "addons")
 
 
 def _handlers(addons: list[Any], hook_name: str) -> list[Any]:

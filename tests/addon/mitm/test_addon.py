@@ -8,7 +8,7 @@ from mitmproxy.proxy.layers.http import HttpRequestHook
 from mitmproxy.test import taddons, tflow
 
 from crosswire.addon.mitm.addon import Crosswire
-from crosswire.addon.mitm.hooks import trigger_event
+from crosswire.addon.mitm.hooks import Dispatcher
 
 
 def test_unloading_puts_back_everything_that_loading_changed(tmp_path):
@@ -59,11 +59,12 @@ def test_every_addon_hears_a_hook_in_order_as_addons_come_and_go():
         third = Listener("third")
         with taddons.context(first, Listener("broken", ValueError()), third) as context:
             manager = context.master.addons
-            await trigger_event(manager, HttpRequestHook(tflow.tflow()))
+            dispatcher = Dispatcher(manager)
+            await dispatcher.trigger_event(HttpRequestHook(tflow.tflow()))
             manager.remove(first)
             third.addons = [Listener("child")]
             manager.add(Listener("halts", exceptions.AddonHalt()), Listener("never"))
-            await trigger_event(manager, HttpRequestHook(tflow.tflow()))
+            await dispatcher.trigger_event(HttpRequestHook(tflow.tflow()))
 
     asyncio.run(rounds())
     assert heard == ["first", "broken", "third", "broken", "third", "child", "halts"]
