@@ -1,4 +1,4 @@
-"""What one model at one provider can take: its preset, then its family, then the user's settings."""
+"""What one model at one provider can take: its family, then its preset, then the user's settings."""
 
 import hashlib
 from collections.abc import Mapping
@@ -47,6 +47,7 @@ class Profile:
     drop_fields: tuple[str, ...] = ()
 
     # Only presets set these.
+    max_input_tokens: int | None = None  # Where a part of the window is kept for the output, whatever is asked for.
     default_body: Json = field(default_factory=dict)  # Unlike `extra_body`, it yields to the request.
     stand_in_signature: str | None = None  # For tool calls that another model made.
     marks_prefill: bool = False  # A last turn that is the assistant's must be marked, to be continued.
@@ -60,6 +61,12 @@ class Profile:
     window_margin: int = 2048  # Tokens by which the input may exceed its estimate.
 
     explicit: frozenset[str] = field(default=frozenset(), compare=False)  # The names of the user's own settings.
+
+    def input_limit(self, window: int | None) -> int | None:
+        """Return the most input that fits this window. A client is told this, so that it compacts in time."""
+        if window and self.max_input_tokens:
+            return min(window, self.max_input_tokens)
+        return window
 
     def overlaid(self, settings: Json) -> "Profile":
         """Return the profile with the user's own settings, which no lesson may change."""

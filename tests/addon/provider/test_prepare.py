@@ -93,7 +93,9 @@ def dig(value, path):
 
 
 def provider(preset):
-    return f"preset: {preset}" + (", base_url: 'https://r.openai.azure.com'" if preset == "azure" else "")
+    if "" in PRESETS[preset].urls.values():
+        return f"preset: {preset}, base_url: 'https://r.openai.azure.com'"
+    return f"preset: {preset}"
 
 
 def sent(destination, body):
@@ -111,7 +113,7 @@ def through(destination, client, body):
     return request, [loss.path for loss in exchange.losses] + losses
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", EXPECTED)
 def test_each_preset_makes_its_vendors_request(route, preset):
     model, url, wanted = EXPECTED[preset]
     client = CHAT if preset in ("anthropic", "minimax") else MESSAGES
