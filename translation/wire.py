@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from crosswire.protocol import Json, Protocol, sse
+from crosswire.translation import envelope
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.context import Target
 from crosswire.translation.conversation import Conversation
@@ -54,14 +55,22 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
     vendor_url: str
     base_path_endings: tuple[str, ...] = ()  # A provider whose base URL ends so speaks this protocol.
     reply_field: str  # A whole reply has it, and no request does.
+    has_array_streams = False  # A stream may also be one JSON array of its events.
     stored_history: StoredHistory | None = None  # Where its clients may leave their history on the server.
 
     def claims(self, headers: Mapping[bytes, bytes]) -> bool:
         """Whether a request with these lower-case headers is from one of its clients, where the path cannot tell."""
         return False
 
-    def read_payload(self, body: Json, endpoint: Endpoint, model_in_path: str) -> Json:
+    def claims_address(self, path: str, query: str) -> bool:
+        """The same, for a client that shows it in its URL alone."""
+        return False
+
+    def read_payload(self, body: Json, endpoint: Endpoint, model_in_path: str, query: str = "") -> Json:
         return body
+
+    def stream_content_type(self, payload: Json) -> bytes:
+        return b"text/event-stream; charset=utf-8"
 
     def base_path(self, path: str) -> str:
         """What comes before an endpoint's path, for a base URL with this path."""
@@ -109,6 +118,12 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
     vendor_only_fields: tuple[str, ...] = ()  # Hints that coding agents send, and that only its own vendor knows.
     count_fields: frozenset[str] = frozenset()  # Those that its token counter takes.
     tool_prompt_tokens = 650  # What a provider adds to a request that has tools.
+    # Those that hold encrypted reasoning.
+    opaque_fields: tuple[str, ...] = ("signature", "encrypted_content", "thought_signature")
+
+    def normalised(self, payload: Json) -> Json:
+        """The request in its official spelling, where the protocol takes several. The payload is not changed."""
+        return payload
 
     def history(self, payload: Json) -> list[Json]:
         items = payload.get(self.history_field)
@@ -165,6 +180,10 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
     @abstractmethod
     def editor(self, body: Json, losses: Losses) -> RequestEditor:
         """For fitting a provider's request to what one model takes."""
+
+    def open_envelope(self, blob: str, issuer: str) -> Json | None:
+        """The reasoning state in one of our envelopes, if this provider issued it."""
+        return envelope.unseal(blob, self.name, issuer)
 
     def with_stream(self, request: Json) -> Json:
         return request | {"stream": True}
@@ -228,6 +247,10 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
         return payload
 
     # The other endpoints.
+
+    def count_request(self, fields: Json, *, model: str, base_url: str) -> Json:
+        """The body that asks a provider to count these fields of a request."""
+        return fields
 
     def read_count(self, reply: Json) -> int | None:
         count = reply.get("input_tokens")

@@ -16,7 +16,6 @@ _PER_REQUEST = 80  # A chat template's own text.
 _PER_FORMAT = 150
 _PER_IMAGE = 2_500
 _PER_DOCUMENT = 3_000
-_OPAQUE = ("signature", "encrypted_content", "thought_signature")
 _OPAQUE_IN_DATA = ("redacted_thinking", "reasoning.encrypted")
 
 
@@ -68,7 +67,7 @@ def _estimate(value: Any, wire: "Wire") -> int:
         return _estimate_file(value)
     total = 0
     for key, item in value.items():
-        is_opaque = key in _OPAQUE or (key == "data" and value.get("type") in _OPAQUE_IN_DATA)
+        is_opaque = key in wire.opaque_fields or (key == "data" and value.get("type") in _OPAQUE_IN_DATA)
         if is_opaque and isinstance(item, str):
             total += len(item) // 4  # The model reads the reasoning that a blob holds, not its ciphertext.
         else:
