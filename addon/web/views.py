@@ -9,6 +9,7 @@ from mitmproxy.contentviews import Contentview, Metadata
 from crosswire.addon.ingress import endpoints
 from crosswire.addon.telemetry.transcript import one_line
 from crosswire.addon.web import reading
+from crosswire.addon.web.hiding import without_keys
 from crosswire.addon.web.record import SavedCall, record_of
 from crosswire.protocol import Protocol
 
@@ -53,6 +54,8 @@ def _tab(body: bytes, metadata: Metadata) -> _Tab | None:
     call = endpoints.recognise("POST", flow.request.path.partition("?")[0].rstrip("/"))
     if not call or not call.protocol:
         return None
+    # Until a flow is over, its bodies are the real ones.
+    body = without_keys(body, getattr(flow, "secrets", ()))
     is_request = isinstance(metadata.http_message, http.Request)
     return _Tab(flow, call.protocol, generates=call.action == "generate", is_request=is_request, body=body)
 

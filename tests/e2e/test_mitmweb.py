@@ -193,6 +193,7 @@ def test_a_flow_that_is_saved_under_way_holds_no_key(proxy, provider, web, in_ba
     reply = in_background(ask, proxy, question(CHAT, f"{CHAT}/m", f"Repeat {PROVIDER_KEY}"))
     flow = web.wait_for(lambda flow: flow["intercepted"], "the interception")
     saved = web.http.get("/flows/dump").content
+    assert "Repeat [hidden]" in web.view(flow, "request")
     web.act(flow, "resume")
     reply.result()
     assert b"Repeat [hidden]" in saved

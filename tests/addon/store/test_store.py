@@ -246,3 +246,15 @@ def test_a_claim_stays_with_its_first_owner(opened, location):
     store = opened(location)
     claims = [run(store.run(lambda database, owner=owner: database.claim("key", owner))) for owner in "aba"]
     assert claims == [True, False, True]
+
+
+def test_a_redis_that_is_out_of_memory_is_still_read(opened, tmp_path):
+    with running_redis(tmp_path) as port, redis.Redis(host="127.0.0.1", port=port) as server:
+        store = opened(f"redis://127.0.0.1:{port}")
+        assert run(put(store, a=b"1")) is True
+        server.config_set("maxmemory", 1)
+        assert run(put(store, b=b"2")) is False
+        assert run(get(store, "a", "b")) == {"a": b"1", "b": b"2"}
+        server.config_set("maxmemory", 0)
+        run(store.close())
+        assert server.hget("{crosswire}:values", "b") == b"2"

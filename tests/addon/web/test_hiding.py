@@ -1,9 +1,10 @@
 import json
 
 import pytest
+from mitmproxy import http
 
 from crosswire.addon.web import reading
-from crosswire.addon.web.hiding import without_keys
+from crosswire.addon.web.hiding import hidden_copy, without_keys
 from tests.support import replies
 from tests.support.protocols import PROTOCOLS
 from tests.support.replies import Answer
@@ -24,3 +25,10 @@ def test_a_key_that_is_streamed_in_pieces_is_hidden(protocol):
 def test_a_short_word_that_serves_as_a_key_is_left_alone():
     stream = b"".join(b"data: %b\n\n" % json.dumps({"delta": piece}).encode() for piece in ("no", "ne", "none"))
     assert without_keys(stream, ["none"]) == stream
+
+
+def test_a_replys_cookie_and_a_key_in_a_url_are_hidden_in_the_copy_only():
+    reply = http.Response.make(200, b"https://example.com/?q=sk-abc%20def%20ghi", {"Set-Cookie": "session=1"})
+    shown = hidden_copy(reply, [KEY])
+    assert (shown.headers["set-cookie"], shown.content) == ("[hidden]", b"https://example.com/?q=[hidden]")
+    assert reply.headers["set-cookie"] == "session=1"
