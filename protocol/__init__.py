@@ -1,15 +1,10 @@
-"""What is on the wire: the three protocols' models, SSE framing and JSON."""
+"""What is on the wire: the protocols' models, SSE framing and JSON."""
 
-from typing import Any, Final
+from typing import Any
 
 type Json = dict[str, Any]
 type Header = tuple[bytes, bytes]
 type Protocol = str  # A protocol's name. `translation/registry.py` lists them.
-
-RESPONSES: Final = "openai_responses"
-CHAT: Final = "openai_chat_completions"
-ANTHROPIC: Final = "anthropic_messages"
-PROTOCOLS: Final[tuple[Protocol, ...]] = (RESPONSES, CHAT, ANTHROPIC)
 
 
 class WireError(ValueError):

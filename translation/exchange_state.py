@@ -1,7 +1,7 @@
 """What the readers, rules and writers of one exchange share."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from crosswire.protocol import Json
 from crosswire.translation.context import Context, Target
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True)
 class ExchangeState:
-    client: "Wire | Any"
-    provider: "Wire | Any"
+    client: "Wire"
+    provider: "Wire"
     payload: Json  # The client's request, as it came.
     context: Context
     losses: Losses = field(default_factory=Losses)
@@ -24,12 +24,6 @@ class ExchangeState:
     call_ids: set[str] = field(default_factory=set)  # Those that the client has seen.
     stops: list[str] = field(default_factory=list)  # Those that the provider was not told of.
     compact: bool = False  # The client wants a summary of its history, not a turn.
-
-    def __post_init__(self) -> None:
-        if isinstance(self.client, str):  # Until the callers ask the WireProtocol.
-            from crosswire.translation.registry import WIRES
-
-            self.client = self.provider = WIRES[self.client]
 
     @property
     def target(self) -> Target:
