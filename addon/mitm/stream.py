@@ -7,6 +7,7 @@ The public methods override those of mitmproxy's `HttpStream`, and stand in the 
 """
 
 import asyncio
+import gc
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -37,6 +38,7 @@ from crosswire.translation import Failure
 
 MAX_HELD_BYTES = 8 << 20  # Of a body that is only passed on. A larger one is streamed, as by `stream_large_bodies`.
 _BYTES_PER_PIECE = 64  # Each piece of an upload is an object of its own, however small.
+_LARGE_BODY_BYTES = 1 << 20
 _CLIENT_LEFT = "The client went away."
 _CLOSING_STATUSES = (401, 403, 407, 413)
 
@@ -358,5 +360,16 @@ class GatewayStream(layers.HttpStream):
             server.forget_stream(self.stream_id)
         elif isinstance(server, layers.Http1Server) and self.flow.error and self.flow.request.raw_content:
             server.request = None
+        had_large_body = _body_bytes(self.flow) > _LARGE_BODY_BYTES
         # A stream is in reference cycles, so it would hold its bodies until the garbage collector came by.
         vars(self).clear()
+        if had_large_body:
+            # mitmproxy's type checks leave an exception in a cycle, and its frames lead to the flow.
+            gc.collect(generation=0)
+
+
+def _body_bytes(finished: http.HTTPFlow) -> int:
+    size = len(finished.request.data.content or b"")
+    if finished.response:
+        size += len(finished.response.data.content or b"")
+    return size
