@@ -169,9 +169,12 @@ class Metadata(TypedDict, total=False):
     user_id: str | None
 
 
-class Request(TypedDict, total=False):
-    model: Required[str]
-    messages: Required[list[Message]]
+class RequiredFields(TypedDict):
+    model: str
+    messages: list[Message]
+
+
+class OptionalFields(TypedDict, total=False):
     system: str | list[Text] | None
     tools: list[Annotated[Tool, ByType("custom")]] | None
     tool_choice: ToolChoice | None
@@ -185,6 +188,10 @@ class Request(TypedDict, total=False):
     output_format: Format | None
     metadata: Metadata | None
     thread: Json | None
+
+
+class Request(RequiredFields, OptionalFields):
+    pass
 
 
 class Citation(TypedDict, total=False):

@@ -23,7 +23,8 @@ from crosswire.translation.rules import compaction, controls, history, media, re
 # Claude Code changes this first system block on every request, which defeats any other vendor's prefix cache.
 BILLING_LINE = "x-anthropic-billing-header:"
 HOSTED_BLOCKS = ("_tool_use", "_tool_result", "mcp_tool_listing", "tool_removal", "browser_state", "fallback")
-_ONLY_FROM = {"tool_use": "assistant", "thinking": "assistant", "redacted_thinking": "assistant", "tool_result": "user"}
+# Blocks that only one role may send.
+_ROLES = {"tool_use": "assistant", "thinking": "assistant", "redacted_thinking": "assistant", "tool_result": "user"}
 
 
 def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
@@ -31,25 +32,33 @@ def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
         raise bad_request("thread", "history that is held by Anthropic cannot be sent to another provider")
     reader = _Reader(exchange)
     conversation = reader.conversation
-    system = request.get("system") or []
-    texts = [Text(system)] if isinstance(system, str) else [Text(b["text"], b.get("cache_control")) for b in system]
-    conversation.system = texts if exchange.target.billing_line and exchange.same_protocol else without_billing(texts)
-    for place, tool in enumerate(request.get("tools") or ()):
-        reader.tool(tool, f"tools[{place}]")
-    if any(kind.startswith("tool_search") for kind in conversation.lost_tools.values()):
-        for declared in conversation.tools:
-            declared.deferred = False  # Nothing else could reveal it.
+    conversation.system = _system(request.get("system") or [])
+    if not (exchange.target.billing_line and exchange.same_protocol):
+        conversation.system = without_billing(conversation.system)
+    reader.declare_all(request.get("tools") or ())
     for place, message in enumerate(request["messages"]):
-        role, content = message["role"], message.get("content", "")
-        if not content and "content" not in message and role != "system":
+        role = message["role"]
+        if "content" not in message and role != "system":
             raise bad_request(f"messages[{place}].content", "Field required")
-        parts: list[Part] = [Text(content)] if isinstance(content, str) else reader.parts(content, role, place)
-        conversation.turns.append(Turn(role, parts))
-        if config := message.get("output_config"):
+        content = message.get("content", "")
+        if isinstance(content, str):
+            turn = Turn(role, [Text(content)])
+        else:
+            turn = Turn(role, reader.parts(content, role, place))
+        conversation.turns.append(turn)
+        config = message.get("output_config")
+        if config:
             controls.update(request, "output_config", config)
-    if choice := request.get("tool_choice"):
+    choice = request.get("tool_choice")
+    if choice:
         _choose(choice, conversation)
     return conversation
+
+
+def _system(system: str | list[wire.Text]) -> list[Text]:
+    if isinstance(system, str):
+        return [Text(system)]
+    return [Text(block["text"], block.get("cache_control")) for block in system]
 
 
 def without_billing(system: list[Text]) -> list[Text]:
@@ -60,14 +69,29 @@ def without_billing(system: list[Text]) -> list[Text]:
 
 
 def _choose(choice: wire.ToolChoice, conversation: Conversation) -> None:
-    if choice["type"] != "tool":
-        conversation.choice = "required" if choice["type"] == "any" else choice["type"]
+    if choice["type"] == "any":
+        conversation.choice = "required"
+    elif choice["type"] != "tool":
+        conversation.choice = choice["type"]
     elif choice.get("name") == "web_search" and conversation.web_search:
         conversation.choice = "web_search"
     else:
-        conversation.choice, conversation.chosen = "tool", Tool(choice.get("name", ""))
-    if (disabled := choice.get("disable_parallel_tool_use")) is not None:
-        conversation.parallel_calls = not disabled
+        conversation.choice = "tool"
+        conversation.chosen = Tool(choice.get("name", ""))
+    one_at_a_time = choice.get("disable_parallel_tool_use")
+    if one_at_a_time is not None:
+        conversation.parallel_calls = not one_at_a_time
+
+
+def _function(spec: wire.CustomTool) -> Tool:
+    tool = Tool(spec["name"], spec.get("description"), spec.get("input_schema"))
+    tool.strict = bool(spec.get("strict"))
+    tool.deferred = bool(spec.get("defer_loading"))
+    tool.cache = spec.get("cache_control")
+    examples = spec.get("input_examples")
+    if examples:
+        tool.description = f"{tool.description or ''}\n\nExample inputs: {jsonio.dumps_text(examples)}".lstrip()
+    return tool
 
 
 class _Reader:
@@ -75,65 +99,79 @@ class _Reader:
         self.exchange = exchange
         self.conversation = Conversation()
 
-    def tool(self, tool: wire.Tool, path: str) -> None:
-        if tool["type"] == "other":
-            self.conversation.lost_tools[path] = tool["tag"]
-        elif tool["type"] == "custom" or tool["type"] is None:
-            description = tool.get("description")
-            if examples := tool.get("input_examples"):
-                description = f"{description or ''}\n\nExample inputs: {jsonio.dumps_text(examples)}".lstrip()
-            declared = Tool(tool["name"], description, tool.get("input_schema"), bool(tool.get("strict")))
-            declared.deferred, declared.cache = bool(tool.get("defer_loading")), tool.get("cache_control")
-            self.conversation.tools.append(declared)
-        else:
-            domains = tool.get("allowed_domains"), tool.get("blocked_domains")
-            self.conversation.web_search = WebSearch(path, *domains, tool.get("user_location"), tool.get("max_uses"))
+    def declare_all(self, specs: Sequence[wire.Tool]) -> None:
+        conversation = self.conversation
+        for place, spec in enumerate(specs):
+            if spec["type"] == "custom" or spec["type"] is None:
+                conversation.tools.append(_function(spec))
+            elif spec["type"] == "other":
+                conversation.lost_tools[f"tools[{place}]"] = spec["tag"]
+            else:
+                conversation.web_search = WebSearch(
+                    f"tools[{place}]",
+                    allowed_domains=spec.get("allowed_domains"),
+                    blocked_domains=spec.get("blocked_domains"),
+                    location=spec.get("user_location"),
+                    max_uses=spec.get("max_uses"),
+                )
+        if any(kind.startswith("tool_search") for kind in conversation.lost_tools.values()):
+            for tool in conversation.tools:
+                tool.deferred = False  # Without the search, nothing could reveal it.
 
-    def parts(self, blocks: Sequence[wire.Block], role: str, message: int) -> list[Part]:
+    def parts(self, blocks: Sequence[wire.Block], role: str, message_place: int) -> list[Part]:
         parts: list[Part] = []
         for place, block in enumerate(blocks):
+            # The commonest two come first, since they need no path.
             if block["type"] == "text":
                 parts.append(Text(block["text"], block.get("cache_control")))
                 continue
             if block["type"] == "tool_use" and role == "assistant":
                 parts.append(Call(block["id"], block["name"], block["input"], cache=block.get("cache_control")))
                 continue
-            path = f"messages[{message}].content[{place}]"
-            if block["type"] == "tool_use" or _ONLY_FROM.get(block["type"], role) != role:
-                raise bad_request(
-                    path, f"a {block['type']} block belongs in a message of the {_ONLY_FROM[block['type']]}"
-                )
+            path = f"messages[{message_place}].content[{place}]"
+            right_role = _ROLES.get(block["type"], role)
+            if block["type"] == "tool_use" or right_role != role:
+                raise bad_request(path, f"a {block['type']} block belongs in a message of the {right_role}")
             if block["type"] == "tool_result":
                 content = self._contents(block.get("content") or "", f"{path}.content")
-                parts.append(
-                    Result(block["tool_use_id"], content, bool(block.get("is_error")), block.get("cache_control"))
-                )
+                is_error = bool(block.get("is_error"))
+                parts.append(Result(block["tool_use_id"], content, is_error, block.get("cache_control")))
             elif block["type"] == "thinking":
                 parts += self._reasoning(block.get("thinking") or "", block.get("signature"), dict(block), path)
             elif block["type"] == "redacted_thinking":
                 parts += self._reasoning("", block["data"], dict(block), path)
             elif block["type"] == "compaction":
-                if summary := block.get("content"):  # Anthropic too ignores all that came before it.
-                    self.conversation.turns, parts = [Turn("user", [Text(compaction.introduce(summary))])], []
-                elif block.get("encrypted_content"):  # With neither, it records an attempt that failed.
-                    raise bad_request(path, compaction.UNREADABLE)
+                self._compact(block, parts, path)
             elif block["type"] == "tool_addition":
                 parts += self._addition(block, path)
             else:
                 parts += self._content(block, path)
         return parts
 
-    def _reasoning(self, text: str, blob: str | None, block: Json, path: str) -> list[Part]:
-        state = reasoning.replayable(blob, {"blocks": [block]}, path, self.exchange)
-        return [Reasoning(text, state)] if state else []
+    def _compact(self, block: wire.Compaction, earlier_parts: list[Part], path: str) -> None:
+        """The summary replaces all that came before it, as it does at Anthropic. An empty block is a failed attempt."""
+        summary = block.get("content")
+        if summary:
+            self.conversation.turns = [Turn("user", [Text(compaction.introduce(summary))])]
+            earlier_parts.clear()
+        elif block.get("encrypted_content"):
+            raise bad_request(path, compaction.UNREADABLE)
+
+    def _reasoning(self, text: str, opaque: str | None, block: Json, path: str) -> list[Part]:
+        state = reasoning.replayable(opaque, {"blocks": [block]}, path, self.exchange)
+        if not state:
+            return []
+        return [Reasoning(text, state)]
 
     def _addition(self, block: wire.ToolAddition, path: str) -> list[Text]:
         added = block["tool"]
         if added["type"] == "tool_reference":
             return [self._reveal(added["name"])]
         if added["type"] == "tool_definition" and added["definition"]["type"] == "custom":
-            self.tool({**added["definition"], "defer_loading": True}, path)
-            return [self._reveal(added["definition"]["name"])]
+            tool = _function(added["definition"])
+            tool.deferred = True
+            self.conversation.tools.append(tool)
+            return [self._reveal(tool.name)]
         self.exchange.losses.add(path, "this provider cannot run the tool that is added here")
         return []
 
@@ -144,7 +182,10 @@ class _Reader:
     def _contents(self, content: str | Sequence[wire.Content], path: str) -> list[Text | Media]:
         if isinstance(content, str):
             return [Text(content)]
-        return [part for place, block in enumerate(content) for part in self._content(block, f"{path}[{place}]")]
+        parts: list[Text | Media] = []
+        for place, block in enumerate(content):
+            parts += self._content(block, f"{path}[{place}]")
+        return parts
 
     def _content(self, block: wire.Content, path: str) -> Sequence[Text | Media]:
         if block["type"] == "text":
@@ -161,20 +202,25 @@ class _Reader:
         return self._attachment(block, path)
 
     def _attachment(self, block: wire.Image | wire.Document, path: str) -> Sequence[Text | Media]:
-        source, cache = block["source"], block.get("cache_control")
-        title, context = (block.get("title"), block.get("context")) if block["type"] == "document" else (None, None)
+        source = block["source"]
         if source["type"] == "other":
             raise bad_request(f"{path}.source", media.HELD_ELSEWHERE)
+        title = None
+        context = None
+        media_type = media.IMAGE
+        if block["type"] == "document":
+            title = block.get("title")
+            context = block.get("context")
+            media_type = media.PDF
         if source["type"] == "content":
-            return [
-                Text(media.titled("", [title, context])),
-                *self._contents(source["content"], f"{path}.source.content"),
-            ]
+            heading = Text(media.titled("", [title, context]))
+            return [heading, *self._contents(source["content"], f"{path}.source.content")]
+        if source["type"] == "text":
+            return [Text(media.titled(source["data"], [title, context]), block.get("cache_control"))]
         if source["type"] == "url":
-            attachment = media.from_url(source["url"], media.IMAGE if block["type"] == "image" else media.PDF, path)
-        elif source["type"] == "text":
-            return [Text(media.titled(source["data"], [title, context]), cache)]
+            attachment = media.from_url(source["url"], media_type, path)
         else:
             attachment = Media(path, source["media_type"], data=source["data"])
-        attachment.name, attachment.cache = title, cache
+        attachment.name = title
+        attachment.cache = block.get("cache_control")
         return [Text(context or ""), attachment]
