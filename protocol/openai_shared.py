@@ -22,6 +22,17 @@ class TokenDetails(TypedDict, total=False):
     reasoning_tokens: int | None
 
 
+class InputCounts(TypedDict):
+    """With `OutputCounts`, the exact form of `TokenDetails`, for what Crosswire writes."""
+
+    cached_tokens: int
+    cache_write_tokens: int
+
+
+class OutputCounts(TypedDict):
+    reasoning_tokens: int
+
+
 class UrlCitation(TypedDict, total=False):
     url: str | None
     title: str | None

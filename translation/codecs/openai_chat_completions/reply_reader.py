@@ -1,44 +1,63 @@
 """A Chat Completions reply, whole or streamed, read into blocks. Compatible providers each bend it in their own way."""
 
+from dataclasses import dataclass, field
+
 from crosswire.protocol import Json, WireError, jsonio
 from crosswire.protocol import openai_chat_completions as wire
 from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.conversation import Tool
-from crosswire.translation.events import Citation, Ending, Usage
+from crosswire.translation.events import Citation, Ending
 from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error, shorten
 from crosswire.translation.reply_reader import ReplyReader
 
-from . import reasoning_state
+from . import reasoning_state, usage_reader
 from .think_tags import ThinkTags
 
 ENDINGS: dict[str, Ending] = {
-    **dict.fromkeys(("stop", "tool_calls", "function_call", "eos", "end_turn"), "finished"),
-    **dict.fromkeys(
-        ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"), "limit"
-    ),
-    **dict.fromkeys(("content_filter", "sensitive", "safety", "recitation", "prohibited_content"), "filtered"),
+    "stop": "finished",
+    "tool_calls": "finished",
+    "function_call": "finished",
+    "eos": "finished",
+    "end_turn": "finished",
+    "length": "limit",
+    "max_tokens": "limit",
+    "max_output_tokens": "limit",
+    "model_length": "limit",
+    "model_context_window_exceeded": "limit",
+    "content_filter": "filtered",
+    "sensitive": "filtered",
+    "safety": "filtered",
+    "recitation": "filtered",
+    "prohibited_content": "filtered",
 }
 _FAILED_ENDINGS = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
-# Fields of a chunk that the quick way through `_token` would miss.
-_NEEDS_A_LOOK = frozenset(("usage", "error", "base_resp", "x_groq", "citations", "type"))
+# Seldom in a chunk, but `_read_as_token` would miss what they say.
+_NEEDS_A_LOOK = frozenset(("error", "base_resp", "x_groq", "citations", "type"))
 
 
 def _says_more(chunk: Json) -> bool:
-    return bool(chunk.get("usage") or chunk.get("x_groq") or chunk.get("citations")) or is_error(chunk)
+    return bool(chunk.get("x_groq") or chunk.get("citations")) or is_error(chunk)
+
+
+@dataclass(slots=True)
+class _Call:
+    id: str
+    name: str = ""
+    custom_input: list[str] = field(default_factory=list)
 
 
 class Reader(ReplyReader):
     def __init__(self, blocks: Blocks) -> None:
         super().__init__(blocks)
-        self._began = self._claims_call = False
+        self._began = False
+        self._claims_call = False
         self._ending: Ending | None = None
         self._stop_sequence: str | None = None
         self._tags = ThinkTags(expected=blocks.exchange.target.reads_think_tags)
         self._state: Json = {}  # Of the reasoning that is under way.
-        self._calls: list[tuple[str, list[str]]] = []  # The id of each, and the input of a custom one.
-        self._by_index: dict[int | None, int] = {}
-        self._names: dict[int, str] = {}
+        self._calls: list[_Call] = []
+        self._place_by_index: dict[int | None, int] = {}  # From the provider's index to a place in `_calls`.
         self._sources: list[Citation] = []
         self._has_final_usage = False
         self._other_choices: set[int] = set()  # Those after the first that have not finished.
@@ -51,7 +70,7 @@ class Reader(ReplyReader):
         self.end(said_done=True)
 
     def event(self, payload: Json) -> None:
-        if not (self._began and self._token(payload)):
+        if not (self._began and self._read_as_token(payload)):
             self._chunk(self._checked(payload), whole=False)
 
     @property
@@ -63,24 +82,29 @@ class Reader(ReplyReader):
         return self._has_final_usage and not self._other_choices
 
     def end(self, *, said_done: bool) -> None:
-        if self._ending or (said_done and self._began):
-            self._spoken(*self._tags.release())
-            self._end_reasoning()
-            for place, (_, custom_input) in enumerate(self._calls):
-                if custom_input:
-                    self.blocks.arguments(place, jsonio.dumps_text({"input": "".join(custom_input)}))
-            for source in self._sources:
-                self.blocks.cite(source)
-            self.blocks.finish(self._ending or "finished", self._stop_sequence, claims_call=self._claims_call)
+        has_ended = self._ending or (said_done and self._began)
+        if not has_ended:
+            return
+        self._release_held_text()
+        self._end_reasoning()
+        for place, call in enumerate(self._calls):
+            if call.custom_input:
+                self.blocks.arguments(place, jsonio.dumps_text({"input": "".join(call.custom_input)}))
+        for source in self._sources:
+            self.blocks.cite(source)
+        self.blocks.finish(self._ending or "finished", self._stop_sequence, claims_call=self._claims_call)
 
-    def _token(self, payload: Json) -> bool:
-        """Takes a chunk that holds one more piece and nothing else. That is nearly all of them, so no model is used."""
+    def _read_as_token(self, payload: Json) -> bool:
+        """Takes a chunk that holds one more piece and nothing else, and says whether it was one.
+
+        Nearly all are, so no model is used: any other shape fails to unpack, and is left to `_chunk`.
+        """
         try:
             (choice,) = payload["choices"]
             delta = choice["delta"]
             if choice.get("finish_reason") or choice.get("index") or choice.get("error") or choice.get("usage"):
                 return False
-            if not _NEEDS_A_LOOK.isdisjoint(payload) and _says_more(payload):
+            if payload.get("usage") or (not _NEEDS_A_LOOK.isdisjoint(payload) and _says_more(payload)):
                 return False
             if len(delta) > 1:
                 delta = {name: value for name, value in delta.items() if value and name != "role"}
@@ -90,7 +114,7 @@ class Reader(ReplyReader):
                 ((name, piece),) = call["function"].items()
                 if name != "arguments" or type(piece) is not str or len(call) != 2:
                     return False
-                self.blocks.arguments(self._by_index[call["index"]], piece)
+                self.blocks.arguments(self._place_by_index[call["index"]], piece)
             elif type(piece) is not str or not piece:
                 return False
             elif name == "content" and self._tags.settled and not self._state:
@@ -114,145 +138,186 @@ class Reader(ReplyReader):
         self.blocks.reply.model = chunk.get("model") or self.blocks.reply.model
         usage_before = self.blocks.reply.usage
         self._count(chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"))
-        if urls := [url for url in chunk.get("citations") or () if isinstance(url, str)]:
+        urls = [url for url in chunk.get("citations") or () if isinstance(url, str)]
+        if urls:
             self._sources = [Citation(url, url) for url in urls]
         for choice in chunk.get("choices") or ():
-            if error := choice.get("error"):
-                raise read_error({"error": error})
-            index = choice.get("index")
-            if index:  # Further choices are only ever relayed.
-                self._other_choices.add(index)
-                if choice.get("finish_reason"):
-                    self._other_choices.remove(index)
-                continue
-            self._began = True
-            self._delta((choice.get("message") if whole else choice.get("delta")) or {}, whole=whole)
-            self._count(choice.get("usage"))
-            if reason := choice.get("finish_reason"):
-                self._finishing(reason.lower(), choice)
+            self._choice(choice, whole=whole)
         if self._ending and self.blocks.reply.usage is not usage_before:
             self._has_final_usage = True
 
-    def _finishing(self, reason: str, choice: wire.Choice) -> None:
+    def _choice(self, choice: wire.Choice, *, whole: bool) -> None:
+        if choice.get("error"):
+            raise read_error({"error": choice["error"]})
+        index = choice.get("index")
+        reason = choice.get("finish_reason")
+        if index:  # Further choices are only ever relayed.
+            if reason:
+                self._other_choices.discard(index)
+            else:
+                self._other_choices.add(index)
+            return
+        self._began = True
+        if whole:
+            delta = choice.get("message")
+        else:
+            delta = choice.get("delta")
+        self._delta(delta or {}, whole=whole)
+        self._count(choice.get("usage"))
+        if reason:
+            self._note_ending(reason.lower(), choice)
+
+    def _note_ending(self, reason: str, choice: wire.Choice) -> None:
         if reason.endswith(_FAILED_ENDINGS):
             raise Failure(502, f"The provider stopped early: {shorten(reason, 100)}.")
         if reason not in ENDINGS:
-            self.blocks.lose(f"the finish reason {reason:.60}")
+            self.blocks.lose(f"the finish reason {shorten(reason, 60)}")
         self._claims_call |= reason in ("tool_calls", "function_call")
         ending = ENDINGS.get(reason, "finished")
-        if ending == "finished":  # OpenRouter says `tool_calls` of a call that was cut off.
-            ending = ENDINGS.get((choice.get("native_finish_reason") or "").lower(), ending)
-        if ending == "finished" and isinstance(stop := choice.get("stop_reason"), str):
-            ending, self._stop_sequence = "stop_sequence", stop  # vLLM names the one that matched.
+        if ending == "finished":  # OpenRouter says `tool_calls` of a call that was truncated.
+            native_reason = choice.get("native_finish_reason") or ""
+            ending = ENDINGS.get(native_reason.lower(), ending)
+        matched_stop = choice.get("stop_reason")  # vLLM names the stop sequence that matched.
+        if ending == "finished" and isinstance(matched_stop, str):
+            ending = "stop_sequence"
+            self._stop_sequence = matched_stop
         if self._ending in (None, "finished"):
             self._ending = ending
 
     def _count(self, usage: wire.Usage | None) -> None:
-        if not usage or not (usage.get("prompt_tokens") or usage.get("completion_tokens")):
-            return
-        prompt, completion = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
-        details = usage.get("prompt_tokens_details") or {}
-        cached = (
-            details.get("cached_tokens")
-            or usage.get("prompt_cache_hit_tokens")
-            or usage.get("num_cached_tokens")
-            or usage.get("cached_tokens")
-            or usage.get("cache_read_input_tokens")
-        )
-        written = details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")
-        # xAI and Gemini count reasoning in the total only.
-        unlisted = max((usage.get("total_tokens") or 0) - prompt - completion, 0)
-        reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or unlisted
-        self.blocks.reply.usage = Usage(prompt, completion + unlisted, cached or 0, written or 0, reasoning)
+        if usage:
+            self.blocks.reply.usage = usage_reader.read(usage) or self.blocks.reply.usage
 
     def _delta(self, delta: wire.Delta, *, whole: bool) -> None:
-        details = delta.get("reasoning_details") or []
-        if details:
-            self._state.setdefault("details", []).extend(details)
-        if extra := delta.get("extra_content"):
-            self._state["message"] = extra
-        # Some providers send the same text under two names.
-        if text := delta.get("reasoning_content"):
-            self._think(text, "reasoning_content")
-        elif text := delta.get("reasoning"):
-            self._think(text, "reasoning")
-        else:
-            self._think("".join(str(detail.get("text") or detail.get("summary") or "") for detail in details), None)
+        self._reasoning_fields(delta)
         content = delta.get("content") or ""
-        for part in [content] if isinstance(content, str) else content:
-            self._part(part)
-        if refusal := delta.get("refusal"):
+        if isinstance(content, str):
+            self._content(content)
+        else:
+            for part in content:
+                self._part(part)
+        refusal = delta.get("refusal")
+        if refusal:
             self._end_reasoning()
             self.blocks.delta("refusal", "refusal", refusal)
-        for note in delta.get("annotations") or ():
-            if (cited := note.get("url_citation")) and (url := cited.get("url")):
-                span = cited.get("start_index") or 0, cited.get("end_index") or 0
-                self.blocks.cite(Citation(url, cited.get("title") or url, *span))
+        for annotation in delta.get("annotations") or ():
+            self._cite(annotation)
         for call in delta.get("tool_calls") or ():
             self._call(call, whole=whole)
-        if (legacy := delta.get("function_call")) and any(legacy.values()):
-            self._call({"function": legacy}, whole=whole)
+        legacy_call = delta.get("function_call")
+        if legacy_call and any(legacy_call.values()):
+            self._call({"function": legacy_call}, whole=whole)
         if delta.get("images") or (delta.get("audio") or {}).get("data"):
             self.blocks.lose("the images or audio that the model made")
 
-    def _part(self, part: str | wire.Part) -> None:
-        if isinstance(part, str):
-            self._spoken(*(("", part) if self._tags.settled else self._tags.feed(part)))
-        elif part["type"] == "text":
-            self._part(part["text"])
+    def _reasoning_fields(self, delta: wire.Delta) -> None:
+        details = delta.get("reasoning_details") or []
+        if details:
+            self._state.setdefault("details", []).extend(details)
+        if delta.get("extra_content"):
+            self._state["message"] = delta["extra_content"]
+        # Some providers send the same text under two names, so only the first counts.
+        for name in reasoning_state.TEXT_FIELDS:
+            text = delta.get(name)
+            if text:
+                self._reasoning(text, name)
+                return
+        if details:
+            self._reasoning("".join(str(detail.get("text") or detail.get("summary") or "") for detail in details))
+
+    def _cite(self, annotation: wire.Annotation) -> None:
+        cited = annotation.get("url_citation") or {}
+        url = cited.get("url")
+        if url:
+            start = cited.get("start_index") or 0
+            end = cited.get("end_index") or 0
+            self.blocks.cite(Citation(url, cited.get("title") or url, start, end))
+
+    def _part(self, part: wire.Part) -> None:
+        if part["type"] == "text":
+            self._content(part["text"])
         elif part["type"] == "thinking":
-            inner = part["thinking"]
-            self._think(
-                inner if isinstance(inner, str) else "".join(p["text"] for p in inner if p["type"] == "text"), None
-            )
+            thinking = part["thinking"]
+            if not isinstance(thinking, str):
+                thinking = "".join(inner["text"] for inner in thinking if inner["type"] == "text")
+            self._reasoning(thinking)
+        elif part["type"] == "other":
+            self.blocks.lose(f"a part of type {part['tag']}")
         else:
-            self.blocks.lose(f"a part of type {part['tag'] if part['type'] == 'other' else part['type']}")
+            self.blocks.lose(f"a part of type {part['type']}")
 
-    def _spoken(self, thought: str, answer: str) -> None:
-        self._think(thought, "think")
-        if answer:
-            self._end_reasoning()
-            self.blocks.delta("text", "text", answer)
+    def _content(self, text: str) -> None:
+        if not self._tags.settled:
+            reasoning, text = self._tags.feed(text)
+            self._reasoning(reasoning, "think")
+        self._answer(text)
 
-    def _think(self, text: str, field: str | None) -> None:
+    def _release_held_text(self) -> None:
+        reasoning, answer = self._tags.release()
+        self._reasoning(reasoning, "think")
+        self._answer(answer)
+
+    def _answer(self, text: str) -> None:
         if text:
-            if field:
-                self._state.setdefault("field", field)
-            self.blocks.delta("reasoning", "reasoning", text)
+            self._end_reasoning()
+            self.blocks.delta("text", "text", text)
+
+    def _reasoning(self, text: str, field_name: str | None = None) -> None:
+        if not text:
+            return
+        if field_name:
+            self._state.setdefault("field", field_name)
+        self.blocks.delta("reasoning", "reasoning", text)
 
     def _end_reasoning(self) -> None:
-        if state := self._state:
-            if "details" in state:
-                state["details"] = reasoning_state.merged(state["details"])
-            self._state = {}
-            self.blocks.seal("reasoning", state)
+        state = self._state
+        if not state:
+            return
+        if "details" in state:
+            state["details"] = reasoning_state.merged(state["details"])
+        self._state = {}
+        self.blocks.seal("reasoning", state)
 
-    def _call(self, call: wire.ToolCall, *, whole: bool) -> None:
-        custom, function = call.get("custom") or {}, call.get("function") or {}
-        call_id, name = call.get("id") or "", function.get("name") or custom.get("name") or ""
+    def _call(self, piece: wire.ToolCall, *, whole: bool) -> None:
+        custom = piece.get("custom") or {}
+        function = piece.get("function") or {}
+        call_id = piece.get("id") or ""
+        name = function.get("name") or custom.get("name") or ""
         arguments = function.get("arguments") or ""
-        arguments = arguments if isinstance(arguments, str) else jsonio.dumps_text(arguments)
-        place = self._by_index.get(call.get("index"), len(self._calls) - 1 if call.get("index") is None else -1)
-        if whole or place < 0 or self._begins_another(place, call_id, name, arguments):
+        if not isinstance(arguments, str):
+            arguments = jsonio.dumps_text(arguments)
+        place = self._known_place(piece.get("index"))
+        if whole or place is None or self._begins_another(place, call_id, name, arguments):
             place = len(self._calls)
-            self._calls.append((call_id, []))
-        self._by_index[call.get("index")] = place
-        self._spoken(*self._tags.release())
-        if extra := call.get("extra_content"):
-            self._state["calls"] = {str(place): extra}
+            self._calls.append(_Call(call_id))
+        self._place_by_index[piece.get("index")] = place
+        self._release_held_text()
+        if piece.get("extra_content"):
+            self._state["calls"] = {str(place): piece["extra_content"]}
         self._end_reasoning()
-        if name:
-            self._names[place] = name
-        self.blocks.call(place, call_id, name, Tool(name, kind="freeform") if custom.get("name") else None)
+        call = self._calls[place]
+        call.name = name or call.name
+        tool = None
+        if custom.get("name"):
+            tool = Tool(name, kind="freeform")
+        self.blocks.call(place, call_id, name, tool)
         self.blocks.arguments(place, arguments)
-        if text := custom.get("input"):
-            self._calls[place][1].append(text)
+        custom_input = custom.get("input")
+        if custom_input:
+            call.custom_input.append(custom_input)
+
+    def _known_place(self, index: int | None) -> int | None:
+        if index in self._place_by_index:
+            return self._place_by_index[index]
+        if index is None and self._calls:
+            return len(self._calls) - 1
+        return None
 
     def _begins_another(self, place: int, call_id: str, name: str, arguments: str) -> bool:
         """Some providers give every call one index, and even one id. Others repeat id and name on every piece."""
-        if not name or place not in self._names:
+        earlier = self._calls[place]
+        if not name or not earlier.name:
             return False
-        earlier_id = self._calls[place][0]
-        if name != self._names[place] or (call_id and earlier_id and call_id != earlier_id):
+        if name != earlier.name or (call_id and earlier.id and call_id != earlier.id):
             return True
         return arguments.lstrip().startswith("{") and self.blocks.has_whole_arguments(place)

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 
-from crosswire.protocol import Json
 from crosswire.protocol import openai_chat_completions as wire
 from crosswire.translation.conversation import (
     Call,
     Conversation,
     Media,
     Part,
-    Reasoning,
     Result,
     Text,
     Tool,
@@ -20,17 +18,14 @@ from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
 from crosswire.translation.rules import freeform, media, reasoning, saved_reasoning, tools
 
-_PLAIN_FIELDS = frozenset(("role", "content", "tool_calls"))
+from . import reasoning_state
+
+_USUAL_FIELDS = frozenset(("role", "content", "tool_calls"))  # A message with no others needs fewer checks.
 _LEGACY = "the deprecated `functions` form cannot be translated; use `tools`"
 
 
 def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
-    if (request.pop("n", None) or 1) > 1:
-        raise bad_request("n", "this provider gives one choice for each request")
-    if "audio" in (request.pop("modalities", None) or ()):
-        raise bad_request("modalities", "this provider cannot answer in audio")
-    if request.pop("functions", None):
-        raise bad_request("functions", _LEGACY)
+    _check_translatable(request)
     conversation = Conversation(parallel_calls=request.get("parallel_tool_calls"))
     conversation.turns = [_turn(message, place, exchange) for place, message in enumerate(request["messages"])]
     for place, tool in enumerate(request.get("tools") or ()):
@@ -38,65 +33,110 @@ def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
             conversation.lost_tools[f"tools[{place}]"] = tool["tag"]
         else:
             conversation.tools.append(_tool(tool))
-    if (search := request.pop("web_search_options", None)) is not None:
-        location = search.get("user_location")
-        conversation.web_search = WebSearch(
-            "web_search_options", location=location["approximate"] if location else None
-        )
+    search = request.pop("web_search_options", None)
+    if search is not None:
+        conversation.web_search = _web_search(search)
+    _choose(request, conversation)
+    return conversation
+
+
+def _check_translatable(request: wire.Request) -> None:
+    if (request.pop("n", None) or 1) > 1:
+        raise bad_request("n", "this provider gives one choice for each request")
+    if "audio" in (request.pop("modalities", None) or ()):
+        raise bad_request("modalities", "this provider cannot answer in audio")
+    if request.pop("functions", None):
+        raise bad_request("functions", _LEGACY)
+
+
+def _web_search(options: wire.WebSearchOptions) -> WebSearch:
+    search = WebSearch("web_search_options")
+    location = options.get("user_location")
+    if location:
+        search.location = location["approximate"]
+    return search
+
+
+def _choose(request: wire.Request, conversation: Conversation) -> None:
     choice = request.get("tool_choice")
-    if isinstance(choice, str):
-        conversation.choice = "required" if choice == "any" else choice
-    elif choice and choice["type"] == "allowed_tools":
+    if choice == "any":
+        conversation.choice = "required"
+    elif not isinstance(choice, dict):
+        conversation.choice = choice
+    elif choice["type"] == "allowed_tools":
         conversation.choice = choice["allowed_tools"]["mode"]
         conversation.allowed = [_name(allowed) for allowed in choice["allowed_tools"]["tools"]]
-    elif choice:
-        conversation.choice, conversation.chosen = "tool", Tool(_name(choice))
-    return conversation
+    else:
+        conversation.choice = "tool"
+        conversation.chosen = Tool(_name(choice))
 
 
 def _name(choice: wire.NamedChoice) -> str:
     named = choice.get("function") or choice.get("custom")
-    return named["name"] if named else ""
+    if not named:
+        return ""
+    return named["name"]
 
 
-def _tool(tool: wire.FunctionTool | wire.CustomTool) -> Tool:
-    if tool["type"] == "custom":
-        custom = tool["custom"]
+def _tool(spec: wire.FunctionTool | wire.CustomTool) -> Tool:
+    if spec["type"] == "custom":
+        custom = spec["custom"]
         grammar = (custom.get("format") or {}).get("grammar") or {"syntax": "", "definition": ""}
         return freeform.tool(custom["name"], custom.get("description"), grammar["syntax"], grammar["definition"])
-    function = tool["function"]
-    declared = Tool(
-        function["name"], function.get("description"), function.get("parameters"), bool(function.get("strict"))
-    )
-    declared.cache = tool.get("cache_control")
-    return declared
+    function = spec["function"]
+    tool = Tool(function["name"], function.get("description"), function.get("parameters"))
+    tool.strict = bool(function.get("strict"))
+    tool.cache = spec.get("cache_control")
+    return tool
 
 
 def _turn(message: wire.Message, place: int, exchange: ExchangeState) -> Turn:
-    role, given = message["role"], message.get("content")
-    content: list[Text | Media] = [Text(given)] if isinstance(given, str) else _parts(given or (), place, exchange)
+    role = message["role"]
+    given = message.get("content")
+    content: list[Text | Media]
+    if isinstance(given, str):
+        content = [Text(given)]
+    else:
+        content = _parts(given or (), place, exchange)
     if role == "tool":
-        cache = content[-1].cache if content else None
-        return Turn("user", [Result(message.get("tool_call_id") or "", content, False, cache)])
+        result = Result(message.get("tool_call_id") or "", content)
+        if content:
+            result.cache = content[-1].cache
+        return Turn("user", [result])
     parts: list[Part] = [*content]
-    is_plain = role != "function" and message.keys() <= _PLAIN_FIELDS
-    if not is_plain:
+    is_usual = role != "function" and message.keys() <= _USUAL_FIELDS
+    if not is_usual:
         parts += _seldom_used(message, f"messages[{place}]", exchange)
-    if role != "assistant":
-        return Turn("user" if role == "user" else "system", parts)
-    recalled = False
+    if role == "assistant":
+        _add_calls_and_reasoning(parts, message, place, exchange, is_usual=is_usual)
+        return Turn("assistant", parts)
+    if role == "user":
+        return Turn("user", parts)
+    return Turn("system", parts)
+
+
+def _add_calls_and_reasoning(
+    parts: list[Part], message: wire.Message, place: int, exchange: ExchangeState, *, is_usual: bool
+) -> None:
+    """Reasoning that was saved with a call is used in preference to any that the client kept."""
+    has_saved_reasoning = False
     for number, made in enumerate(message.get("tool_calls") or ()):
         call = _call(made, f"messages[{place}].tool_calls[{number}]", exchange)
-        if call.id in exchange.context.recalled and (
-            states := list(saved_reasoning.recall(call.id, call.name, call.arguments, exchange))
-        ):
-            at, recalled = len(parts) if number else 0, True
-            parts[at:at] = states
+        if call.id in exchange.context.recalled:
+            saved = list(saved_reasoning.recall(call.id, call.name, call.arguments, exchange))
+            has_saved_reasoning |= bool(saved)
+            if number == 0:
+                parts[:0] = saved  # It came before the text too.
+            else:
+                parts += saved
         parts.append(call)
-        is_plain = is_plain and "extra_content" not in made
-    if not (recalled or is_plain) and (own := _own_reasoning(message)):
-        parts[:0] = [own] if reasoning.replayable(None, own.state, f"messages[{place}]", exchange) else []
-    return Turn("assistant", parts)
+        if "extra_content" in made:
+            is_usual = False
+    if has_saved_reasoning or is_usual:
+        return
+    kept = reasoning_state.read(message)
+    if kept and reasoning.replayable(None, kept.state, f"messages[{place}]", exchange):
+        parts.insert(0, kept)
 
 
 def _seldom_used(message: wire.Message, path: str, exchange: ExchangeState) -> list[Part]:
@@ -110,43 +150,32 @@ def _seldom_used(message: wire.Message, path: str, exchange: ExchangeState) -> l
 
 
 def _call(made: wire.ToolCall, path: str, exchange: ExchangeState) -> Call:
-    if (function := made.get("function")) and (name := function.get("name")):
+    function = made.get("function") or {}
+    name = function.get("name")
+    if name:
         return tools.read_call(made.get("id"), name, function.get("arguments"), path, exchange)
-    if (custom := made.get("custom")) and (name := custom.get("name")):
+    custom = made.get("custom") or {}
+    name = custom.get("name")
+    if name:
         return freeform.call(made.get("id"), name, custom.get("input"))
     raise bad_request(path, "the call has no name")
 
 
-def _own_reasoning(message: wire.Message) -> Reasoning | None:
-    text = message.get("reasoning_content") or message.get("reasoning") or ""
-    state: Json = {"field": "reasoning_content" if message.get("reasoning_content") else "reasoning"} if text else {}
-    if details := message.get("reasoning_details"):
-        state["details"] = details
-    if extra := message.get("extra_content"):
-        state["message"] = extra
-    for place, call in enumerate(message.get("tool_calls") or ()):
-        if extra := call.get("extra_content"):
-            state.setdefault("calls", {})[str(place)] = extra
-    return Reasoning(text, state) if state else None
-
-
-def _parts(content: Iterable[wire.Part], message: int, exchange: ExchangeState) -> list[Text | Media]:
+def _parts(content: Iterable[wire.Part], message_place: int, exchange: ExchangeState) -> list[Text | Media]:
     parts: list[Text | Media] = []
     for place, part in enumerate(content):
-        path = f"messages[{message}].content[{place}]"
         if part["type"] == "text":
             parts.append(Text(part["text"], part.get("cache_control")))
-        elif part["type"] == "refusal":
+            continue
+        path = f"messages[{message_place}].content[{place}]"
+        if part["type"] == "refusal":
             parts.append(Text(part["refusal"]))
         elif part["type"] == "image_url":
-            image: wire.ImageUrl = {"url": given} if isinstance(given := part["image_url"], str) else given
-            parts.append(attachment := media.from_url(image["url"], media.IMAGE, path))
-            attachment.detail, attachment.cache = image.get("detail"), part.get("cache_control")
+            parts.append(_image(part, path))
         elif part["type"] == "file":
-            parts.append(
-                attachment := media.from_file(part["file"].get("file_data"), part["file"].get("filename"), path)
-            )
-            attachment.cache = part.get("cache_control")
+            file = media.from_file(part["file"].get("file_data"), part["file"].get("filename"), path)
+            file.cache = part.get("cache_control")
+            parts.append(file)
         elif part["type"] == "document_url":
             parts.append(media.from_url(part["document_url"], media.PDF, path))
         elif part["type"] == "thinking":
@@ -154,3 +183,13 @@ def _parts(content: Iterable[wire.Part], message: int, exchange: ExchangeState) 
         else:
             raise bad_request(path, f"a part of type {part['tag']} cannot be sent to this provider")
     return parts
+
+
+def _image(part: wire.Image, path: str) -> Media:
+    given = part["image_url"]
+    if isinstance(given, str):
+        given = {"url": given}
+    image = media.from_url(given["url"], media.IMAGE, path)
+    image.detail = given.get("detail")
+    image.cache = part.get("cache_control")
+    return image

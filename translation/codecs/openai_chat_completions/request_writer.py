@@ -1,21 +1,28 @@
 """A conversation, written as a Chat Completions request."""
 
 from collections.abc import Sequence
-from typing import cast
 
-from crosswire.protocol import Json
-from crosswire.protocol.openai_chat_completions import Request
+from crosswire.protocol import openai_chat_completions as wire
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Tool
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
 from crosswire.translation.rules import history, media, tools
-from crosswire.translation.rules.controls import put
 
 from . import reasoning_state
 
 
-def write(conversation: Conversation, exchange: ExchangeState) -> Request:
-    messages: list[Json] = []
+def write(conversation: Conversation, exchange: ExchangeState) -> wire.Request:
+    body: wire.Request = {"model": exchange.model, "messages": _messages(conversation, exchange)}
+    if conversation.tools:
+        body["tools"] = [_tool(tool) for tool in conversation.tools]
+        _put_choice(body, conversation)
+        if conversation.parallel_calls is not None:
+            body["parallel_tool_calls"] = conversation.parallel_calls
+    return body
+
+
+def _messages(conversation: Conversation, exchange: ExchangeState) -> list[wire.Message]:
+    messages: list[wire.Message] = []
     if conversation.system:
         # Many chat templates take one system message only, and only as a string.
         messages.append({"role": "system", "content": history.joined(conversation.system)})
@@ -27,69 +34,79 @@ def write(conversation: Conversation, exchange: ExchangeState) -> Request:
         for part in turn.parts:
             if isinstance(part, Result):
                 messages.append(_result(part, said))
-            elif isinstance(part, Text | Media):
+            elif isinstance(part, (Text, Media)):
                 said.append(part)
         if said:
             messages.append({"role": turn.role, "content": _content(said)})
-    body: Json = {"model": exchange.model, "messages": messages}
-    if conversation.tools:
-        body["tools"] = [_tool(tool) for tool in conversation.tools]
-        put(body, "tool_choice", _choice(conversation))
-        put(body, "parallel_tool_calls", conversation.parallel_calls)
-    return cast(Request, body)
+    return messages
 
 
-def _assistant(parts: list[Part], exchange: ExchangeState) -> Json:
-    message: Json = {"role": "assistant", "content": history.joined(parts) or None}
-    if calls := [
-        {"id": part.id, "type": "function", "function": {"name": part.name, "arguments": tools.arguments_text(part)}}
-        for part in parts
-        if type(part) is Call
-    ]:
+def _assistant(parts: list[Part], exchange: ExchangeState) -> wire.Message:
+    message: wire.Message = {"role": "assistant", "content": history.joined(parts) or None}
+    calls: list[wire.ToolCall] = []
+    reasoning: list[Reasoning] = []
+    for part in parts:
+        if type(part) is Call:
+            function: wire.Invocation = {"name": part.name, "arguments": tools.arguments_text(part)}
+            calls.append({"id": part.id, "type": "function", "function": function})
+        elif type(part) is Reasoning:
+            reasoning.append(part)
+    if calls:
         message["tool_calls"] = calls
-    reasoning = [part for part in parts if type(part) is Reasoning]
     if reasoning or exchange.target.reasoning_echo == "always":
         reasoning_state.echo(message, reasoning, exchange)
     return message
 
 
-def _result(result: Result, following: list[Text | Media]) -> Json:
+def _result(result: Result, next_user_message: list[Text | Media]) -> wire.Message:
     """A tool message holds text only, so its media go in the user message that follows all the results."""
     text = history.result_text(result)
-    if attachments := [part for part in result.content if type(part) is Media]:
+    attachments = [part for part in result.content if type(part) is Media]
+    if attachments:
         text = f"{text}\n\n[The attachments of this result follow in the next user message.]".lstrip()
-        following += [Text(f"Attachments of tool call {result.call_id}:"), *attachments]
+        next_user_message += [Text(f"Attachments of tool call {result.call_id}:"), *attachments]
     return {"role": "tool", "tool_call_id": result.call_id, "content": text or "(no output)"}
 
 
-def _content(parts: Sequence[Text | Media]) -> str | list[Json]:
+def _content(parts: Sequence[Text | Media]) -> str | list[wire.Part]:
     if all(type(part) is Text for part in parts):
         return history.joined(parts)
-    return [{"type": "text", "text": part.text} if isinstance(part, Text) else _attachment(part) for part in parts]
+    return [_part(part) for part in parts]
 
 
-def _attachment(part: Media) -> Json:
+def _part(part: Text | Media) -> wire.Part:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
     if part.is_image:
-        image = {"url": part.as_url()}
-        put(image, "detail", part.detail)
+        image: wire.ImageUrl = {"url": part.as_url()}
+        if part.detail is not None:
+            image["detail"] = part.detail
         return {"type": "image_url", "image_url": image}
     if not part.is_inline:
         raise bad_request(part.path, "Chat Completions cannot fetch a document by its URL; send its data")
     return {"type": "file", "file": {"filename": media.file_name(part), "file_data": part.as_url()}}
 
 
-def _tool(tool: Tool) -> Json:
-    function: Json = {"name": tool.name}
-    put(function, "description", tool.description or None)
+def _tool(tool: Tool) -> wire.FunctionTool:
+    function: wire.Function = {"name": tool.name}
+    if tool.description:
+        function["description"] = tool.description
     function["parameters"] = tool.schema
-    put(function, "strict", tool.strict or None)
+    if tool.strict:
+        function["strict"] = True
     return {"type": "function", "function": function}
 
 
-def _choice(conversation: Conversation) -> Json | str | None:
+def _put_choice(body: wire.Request, conversation: Conversation) -> None:
+    choice = conversation.choice
     if conversation.chosen:
-        return {"type": "function", "function": {"name": conversation.chosen.name}}
-    if conversation.allowed:
-        allowed = [{"type": "function", "function": {"name": name}} for name in conversation.allowed]
-        return {"type": "allowed_tools", "allowed_tools": {"mode": conversation.choice, "tools": allowed}}
-    return conversation.choice
+        body["tool_choice"] = _named(conversation.chosen.name)
+    elif conversation.allowed and choice in ("auto", "required"):
+        allowed = [_named(name) for name in conversation.allowed]
+        body["tool_choice"] = {"type": "allowed_tools", "allowed_tools": {"mode": choice, "tools": allowed}}
+    elif choice in ("auto", "required", "none"):
+        body["tool_choice"] = choice
+
+
+def _named(name: str) -> wire.NamedChoice:
+    return {"type": "function", "function": {"name": name}}
