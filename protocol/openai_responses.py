@@ -269,8 +269,3 @@ class Event(TypedDict, total=False):
     output_index: int | None
     item_id: str | None
     arguments: str
-
-
-class Error(TypedDict):
-    code: str
-    message: str

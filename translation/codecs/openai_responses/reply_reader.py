@@ -12,7 +12,7 @@ from crosswire.protocol.openai_shared import UrlCitation
 from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.conversation import Tool
-from crosswire.translation.events import Citation, Kind, Reply, Usage
+from crosswire.translation.events import Citation, Ending, Kind, Reply, Usage
 from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error
 from crosswire.translation.reply_reader import ReplyReader
 
@@ -40,11 +40,11 @@ STEPS = frozenset(
 class Reader(ReplyReader):
     def __init__(self, blocks: Blocks) -> None:
         super().__init__(blocks)
-        self._streamed: set[tuple[Hashable, Kind]] = set()
+        self._streamed: set[tuple[Hashable, Kind]] = set()  # The items, and kinds of text in them, that had deltas.
         self._done: set[Hashable] = set()
         self._items_done = 0
-        self._indexes: dict[str | None, int] = {}
-        self._last_thought: tuple[object, ...] = ()
+        self._indexes: dict[str | None, int] = {}  # By item id.
+        self._last_reasoning_part: tuple[object, ...] = ()
 
     def whole(self, payload: Json) -> None:
         if is_error(payload):
@@ -57,21 +57,27 @@ class Reader(ReplyReader):
     def event(self, payload: Json) -> None:
         name = payload.get("type")
         if type(name) is not str or name == "error" or payload.get("error"):
-            raise read_error(payload) if is_error(payload) else not_a_reply(payload, "a stream of Responses")
-        if kind := DELTAS.get(name):  # Once a token: no model here.
-            text, key = payload.get("delta"), payload.get("output_index")
-            if type(text) is not str:
-                raise WireError("a delta is not text")
-            if type(key) is not int:
-                key = self._indexes.get(str(payload.get("item_id")), max(len(self._indexes) - 1, 0))
-            if kind == "reasoning" and text:
-                thought = key, name, payload.get("summary_index") or payload.get("content_index")
-                if thought != self._last_thought and (key, kind) in self._streamed:
-                    text = f"\n\n{text}"
-                self._last_thought = thought
-            self._put(kind, key, text)
-        elif name in STEPS:
-            self._step(validate(wire.Event, payload))
+            if is_error(payload):
+                raise read_error(payload)
+            raise not_a_reply(payload, "a stream of Responses")
+        kind = DELTAS.get(name)
+        if not kind:
+            if name in STEPS:
+                self._step(validate(wire.Event, payload))
+            return
+        # A delta comes once for each token, so it is read without a model.
+        text = payload.get("delta")
+        if type(text) is not str:
+            raise WireError("a delta is not text")
+        key = payload.get("output_index")
+        if type(key) is not int:
+            key = self._indexes.get(str(payload.get("item_id")), max(len(self._indexes) - 1, 0))
+        if kind == "reasoning" and text:
+            part = (key, name, payload.get("summary_index") or payload.get("content_index"))
+            if part != self._last_reasoning_part and (key, kind) in self._streamed:
+                text = f"\n\n{text}"  # Each part is a paragraph.
+            self._last_reasoning_part = part
+        self._put(kind, key, text)
 
     def _put(self, kind: Kind, key: Hashable, text: str) -> None:
         if text:
@@ -82,17 +88,25 @@ class Reader(ReplyReader):
                 self.blocks.delta(kind, key, text)
 
     def _supply(self, kind: Kind, key: Hashable, text: str) -> None:
+        """The whole text, for an item whose deltas did not come."""
         if (key, kind) not in self._streamed:
             self._put(kind, key, text)
 
     def _step(self, event: wire.Event) -> None:
-        response, item = event.get("response", {}), event.get("item")
+        response = event.get("response", {})
         self.blocks.reply.model = response.get("model") or self.blocks.reply.model
+        if event["type"] in ("response.incomplete", "response.failed"):
+            response["status"] = event["type"].removeprefix("response.")
         if event["type"] in ENDS:
-            stated = event["type"].removeprefix("response.")
-            self._finish(response if stated in ("completed", "done") else response | {"status": stated})
-            return
-        item_id = _id_of(item) if item else event.get("item_id")
+            self._finish(response)
+        else:
+            self._item_event(event)
+
+    def _item_event(self, event: wire.Event) -> None:
+        item = event.get("item")
+        item_id = event.get("item_id")
+        if item:
+            item_id = _id_of(item)
         key = event.get("output_index")
         if key is None:
             key = self._indexes.get(item_id, len(self._indexes))
@@ -109,12 +123,16 @@ class Reader(ReplyReader):
             self._call(key, item)
 
     def _call(self, key: int, item: wire.ToolCall) -> None:
-        name, tool = item.get("name") or "", None
+        name = item.get("name") or ""
+        namespace = item.get("namespace")
+        tool = None
         if item["type"] == "tool_search_call":
-            name, tool = "tool_search", Tool("tool_search", kind="search")
-        elif item["type"] == "custom_tool_call" or item.get("namespace"):
-            tool = Tool(name, kind="function" if item["type"] == "function_call" else "freeform")
-            tool.namespace = item.get("namespace")
+            name = "tool_search"
+            tool = Tool(name, kind="search")
+        elif item["type"] == "custom_tool_call":
+            tool = Tool(name, kind="freeform", namespace=namespace)
+        elif namespace:
+            tool = Tool(name, namespace=namespace)
         self.blocks.call(key, item.get("call_id") or "", name, tool)
 
     def _item(self, key: int, item: wire.OutputItem) -> None:
@@ -127,18 +145,21 @@ class Reader(ReplyReader):
         elif item["type"] == "reasoning":
             self._reasoning(key, item)
         elif item["type"] == "web_search_call":
-            action = item.get("action") or {}
-            query = action.get("query") or "; ".join(action.get("queries") or ()) or action.get("url") or ""
-            pages = [_citation(source, 0) for source in action.get("sources") or () if source.get("url")]
-            self.blocks.search(query, pages, failed=item.get("status") == "failed")
-        elif item["type"] == "other" or item.get("execution") == "server":
-            self.blocks.lose(f"a {item['tag'] if item['type'] == 'other' else item['type']} item")
+            self._web_search(item)
+        elif item["type"] == "other":
+            self.blocks.lose(f"a {item['tag']} item")
+        elif item.get("execution") == "server":
+            self.blocks.lose(f"a {item['type']} item")
         else:
             self._call(key, item)
-            is_custom = item["type"] == "custom_tool_call"
-            given = {"input": item.get("input") or ""} if is_custom else item.get("arguments") or ""
-            self._supply("call", key, given if isinstance(given, str) else jsonio.dumps_text(given))
+            self._supply("call", key, _arguments(item))
             self.blocks.end_call(key, truncated=item.get("status") == "incomplete")
+
+    def _web_search(self, item: wire.WebSearchCall) -> None:
+        action = item.get("action") or {}
+        query = action.get("query") or "; ".join(action.get("queries") or ()) or action.get("url") or ""
+        pages = [_citation(source, 0) for source in action.get("sources") or () if source.get("url")]
+        self.blocks.search(query, pages, failed=item.get("status") == "failed")
 
     def _message(self, key: int, parts: list[wire.OutputPart]) -> None:
         self._supply("text", key, "".join(part.get("text") or "" for part in parts))
@@ -153,42 +174,57 @@ class Reader(ReplyReader):
         self._supply("refusal", key, "".join(part.get("refusal") or "" for part in parts))
 
     def _reasoning(self, key: int, item: wire.Reasoning) -> None:
-        summary, content, blob = item.get("summary") or [], item.get("content") or [], item.get("encrypted_content")
+        summary = item.get("summary") or []
+        content = item.get("content") or []
+        encrypted = item.get("encrypted_content")
         self._supply("reasoning", key, "\n\n".join(part["text"] for part in (*content, *summary) if part["text"]))
-        state: Json = (
-            {"encrypted_content": blob, "summary": summary} if blob else {"content": content} if content else {}
-        )
-        self.blocks.seal(key, state, blob)
+        state: Json = {}
+        if encrypted:
+            state = {"encrypted_content": encrypted, "summary": summary}
+        elif content:
+            state = {"content": content}
+        self.blocks.seal(key, state, encrypted)
 
     def _finish(self, response: wire.Reply) -> None:
-        self.blocks.reply.model = response.get("model") or self.blocks.reply.model
-        if usage := response.get("usage"):
-            given, made = usage.get("input_tokens_details") or {}, usage.get("output_tokens_details") or {}
-            self.blocks.reply.usage = Usage(
-                usage.get("input_tokens") or 0,
-                usage.get("output_tokens") or 0,
-                given.get("cached_tokens") or 0,
-                given.get("cache_write_tokens") or 0,
-                made.get("reasoning_tokens") or 0,
-            )
+        reply = self.blocks.reply
+        reply.model = response.get("model") or reply.model
+        usage = response.get("usage")
+        if usage:
+            reply.usage = _usage(usage)
         status = response.get("status")
-        if response.get("error") or status == "failed":
-            raise read_error(
-                {"error": response.get("error") or "The provider's response failed, and it gave no reason."}
-            )
+        error = response.get("error")
+        if error or status == "failed":
+            raise read_error({"error": error or "The provider's response failed, and it gave no reason."})
         if status in ("queued", "in_progress", "cancelled"):
             self.blocks.cannot_carry(Failure(502, f"The provider's response is not complete: it is {status}."))
         output = response.get("output") or []
         if len(output) > self._items_done:
             for place, item in enumerate(output):
                 self._item(self._indexes.get(_id_of(item) or "", place), item)
-        if status != "incomplete" and _reached_limit(self.blocks.reply):
-            self.blocks.finish("limit")
-        elif status != "incomplete":
-            self.blocks.finish("finished")
-        else:
-            reason = (response.get("incomplete_details") or {}).get("reason")
-            self.blocks.finish("filtered" if reason == "content_filter" else "limit")
+        self.blocks.finish(_ending(response, reply))
+
+
+def _usage(usage: wire.Usage) -> Usage:
+    input_details = usage.get("input_tokens_details") or {}
+    output_details = usage.get("output_tokens_details") or {}
+    return Usage(
+        input=usage.get("input_tokens") or 0,
+        output=usage.get("output_tokens") or 0,
+        cached=input_details.get("cached_tokens") or 0,
+        cache_write=input_details.get("cache_write_tokens") or 0,
+        reasoning=output_details.get("reasoning_tokens") or 0,
+    )
+
+
+def _ending(response: wire.Reply, reply: Reply) -> Ending:
+    if response.get("status") == "incomplete":
+        details = response.get("incomplete_details") or {}
+        if details.get("reason") == "content_filter":
+            return "filtered"
+        return "limit"
+    if _reached_limit(reply):
+        return "limit"
+    return "finished"
 
 
 def _reached_limit(reply: Reply) -> bool:
@@ -202,10 +238,22 @@ def _reached_limit(reply: Reply) -> bool:
 
 
 def _id_of(item: wire.OutputItem) -> str | None:
-    return str(item["raw"].get("id")) if item["type"] == "other" else item.get("id")
+    if item["type"] == "other":
+        return str(item["raw"].get("id"))
+    return item.get("id")
+
+
+def _arguments(call: wire.ToolCall) -> str:
+    if call["type"] == "custom_tool_call":
+        return jsonio.dumps_text({"input": call.get("input") or ""})
+    arguments = call.get("arguments") or ""
+    if isinstance(arguments, str):
+        return arguments
+    return jsonio.dumps_text(arguments)
 
 
 def _citation(cited: UrlCitation, offset: int) -> Citation:
     url = cited.get("url") or ""
-    start, end = cited.get("start_index") or 0, cited.get("end_index") or 0
+    start = cited.get("start_index") or 0
+    end = cited.get("end_index") or 0
     return Citation(url, cited.get("title") or url, offset + start, offset + end)

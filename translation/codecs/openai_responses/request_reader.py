@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from crosswire.protocol import Json
 from crosswire.protocol import openai_responses as wire
 from crosswire.protocol.validation import Other
-from crosswire.translation.conversation import Conversation, Media, Part, Reasoning, Result, Text, Tool, Turn, WebSearch
+from crosswire.translation.conversation import Conversation, Media, Part, Reasoning, Result, Text, Tool, Turn
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.failure import bad_request
+from crosswire.translation.failure import bad_request, shorten
 from crosswire.translation.rules import compaction, controls, freeform, history, media, reasoning, tools
 
-SEARCH_TOOL = "tool_search"
+from . import tools_reader
+
 # A vendor's own tools at work. Those that hold an image cannot be shown as text.
 HOSTED_ACTIONS = ("_call", "mcp_list_tools", "mcp_approval_request", "program")
 HOSTED_RESULTS = ("_output", "mcp_approval_response", "current_time_reminder", "reasoning_deadline")
@@ -27,7 +28,7 @@ def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
     request.pop("store", None)  # The caller's business.
     for wanted in request.get("include") or ():
         if wanted not in ("reasoning.encrypted_content", "web_search_call.action.sources"):
-            exchange.losses.add("include", f"{wanted:.60} is not carried")
+            exchange.losses.add("include", f"{shorten(wanted, 60)} is not carried")
     reader = _Reader(request, exchange)
     conversation = reader.conversation
     conversation.system.append(Text(request.get("instructions") or ""))
@@ -37,84 +38,33 @@ def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
         conversation.turns.append(Turn("user", [Text(items)]))
     else:
         for place, item in enumerate(items):
-            if turn := reader.turn(item, f"input[{place}]"):
+            turn = reader.turn(item, f"input[{place}]")
+            if turn:
                 conversation.turns.append(turn)
     if not any(tool.kind == "search" for tool in conversation.tools):
         # Nothing could find the deferred ones, so all are shown, in the order in which they were declared.
         conversation.revealed = [(tool.namespace, tool.name) for tool in conversation.tools]
-    _choose(request, conversation)
+    tools_reader.read_choice(request, conversation)
     return conversation
-
-
-def _choose(request: wire.Request, conversation: Conversation) -> None:
-    choice = request.get("tool_choice")
-    if not isinstance(choice, dict):
-        conversation.choice = choice
-    elif choice["type"] == "allowed_tools":
-        conversation.choice = choice.get("mode", "auto")
-        conversation.allowed = [tool.get("name", tool["type"]) for tool in choice.get("tools", ())]
-    elif choice["type"].startswith("web_search"):
-        conversation.choice = "web_search"
-    else:
-        conversation.choice = "tool"
-        conversation.chosen = Tool(choice.get("name", choice["type"]), namespace=choice.get("namespace"))
 
 
 class _Reader:
     def __init__(self, request: wire.Request, exchange: ExchangeState) -> None:
-        self.request, self.exchange = request, exchange
+        self.request = request
+        self.exchange = exchange
         self.conversation = Conversation(parallel_calls=request.get("parallel_tool_calls"))
 
     def declare(self, specs: Sequence[wire.Tool], list_path: str) -> list[Tool]:
-        declared = [tool for place, spec in enumerate(specs) for tool in self._tools(spec, f"{list_path}[{place}]")]
+        declared = tools_reader.read(specs, list_path, self.conversation, self.exchange)
         self.conversation.tools += declared
         return declared
-
-    def _tools(self, spec: wire.Tool, path: str) -> list[Tool]:
-        if spec["type"] == "function":
-            tool = Tool(spec["name"], spec.get("description"), spec.get("parameters"), bool(spec.get("strict")))
-        elif spec["type"] == "custom":
-            shape = spec.get("format") or {}
-            tool = freeform.tool(spec["name"], spec.get("description"), shape.get("syntax"), shape.get("definition"))
-        else:
-            return self._special_tools(spec, path)
-        tool.deferred = bool(spec.get("defer_loading"))
-        return [tool]
-
-    def _special_tools(self, spec: wire.Namespace | wire.ToolSearch | wire.WebSearch | Other, path: str) -> list[Tool]:
-        if spec["type"] == "namespace":
-            members = [
-                tool for n, member in enumerate(spec["tools"]) for tool in self._tools(member, f"{path}.tools[{n}]")
-            ]
-            for member in members:
-                member.namespace = spec["name"]
-            if members and (about := spec.get("description")):
-                # Said once, since it may be pages long.
-                first = members[0]
-                first.description = f"{first.description or ''}\n\nAbout the {spec['name']} tools: {about}".lstrip()
-            return members
-        if spec["type"] == "tool_search":
-            if spec.get("execution") == "client":
-                return [Tool(SEARCH_TOOL, spec.get("description"), spec.get("parameters"), kind="search")]
-            self.exchange.losses.add(path, "this provider cannot search tools, so it is shown them all")
-        elif spec["type"] == "other":
-            self.conversation.lost_tools[path] = spec["tag"]
-        else:
-            filters = spec.get("filters") or {}
-            domains = filters.get("allowed_domains"), filters.get("blocked_domains")
-            self.conversation.web_search = WebSearch(path, *domains, spec.get("user_location"))
-            if self.exchange.same_protocol and self.exchange.target.full_dialect:
-                self.conversation.web_search.live = spec.get("external_web_access")
-            elif spec.get("external_web_access") is False:
-                self.exchange.losses.add(
-                    f"{path}.external_web_access", "this provider cannot limit search to cached pages"
-                )
-        return []
 
     def turn(self, item: wire.Item, path: str) -> Turn | None:
         if item["type"] == "message" or item["type"] is None:
             parts: list[Part] = list(self._content(item["content"], path, "content", item.get("phase")))
-            return Turn("system" if item["role"] == "developer" else item["role"], parts)
+            if item["role"] == "developer":
+                return Turn("system", parts)
+            return Turn(item["role"], parts)
         if item["type"] == "function_call_output" or item["type"] == "custom_tool_call_output":
             return Turn("user", [Result(item["call_id"], self._content(item["output"], path, "output"))])
         if item["type"] == "function_call" or item["type"] == "custom_tool_call" or item["type"] == "tool_search_call":
@@ -131,14 +81,16 @@ class _Reader:
             return self._hosted(item, path)
         if item["type"] == "configuration_update":
             self._update(item, path)
-        else:
+        else:  # A `compaction_trigger`.
             self.exchange.compact = True
         return None
 
     def _call(self, item: wire.ToolCall, path: str) -> Part:
-        name = SEARCH_TOOL if item["type"] == "tool_search_call" else item.get("name")
-        if item["type"] == "tool_search_call" and item.get("execution") != "client":
-            return history.stand_in(item["type"], dict(item), path, self.exchange)
+        name = item.get("name")
+        if item["type"] == "tool_search_call":
+            if item.get("execution") != "client":
+                return history.stand_in(item["type"], dict(item), path, self.exchange)
+            name = tools_reader.SEARCH_TOOL
         if not name:
             raise bad_request(f"{path}.name", "the call has no name")
         call_id = item.get("call_id") or item.get("id")  # Some clients keep only the item's id, and answer to that.
@@ -150,12 +102,20 @@ class _Reader:
         return call
 
     def _reasoning(self, item: wire.Reasoning, path: str) -> Turn | None:
-        blob = item.get("encrypted_content")
-        raw = None if self.exchange.target.full_dialect else item.get("content")  # OpenAI refuses an open model's text.
-        native: Json = {"encrypted_content": blob} if blob else {"content": raw}
-        state = reasoning.replayable(blob, native | {"summary": item.get("summary") or []}, path, self.exchange)
-        text = "".join(part["text"] for part in item.get("summary") or item.get("content") or ())
-        return Turn("assistant", [Reasoning(text, state)]) if state else None
+        encrypted = item.get("encrypted_content")
+        summary = item.get("summary") or []
+        native: Json
+        if encrypted:
+            native = {"encrypted_content": encrypted, "summary": summary}
+        elif self.exchange.target.full_dialect:
+            native = {"content": None, "summary": summary}  # OpenAI rejects an open model's text.
+        else:
+            native = {"content": item.get("content"), "summary": summary}
+        state = reasoning.replayable(encrypted, native, path, self.exchange)
+        if not state:
+            return None
+        text = "".join(part["text"] for part in summary or item.get("content") or ())
+        return Turn("assistant", [Reasoning(text, state)])
 
     def _found_tools(self, item: wire.ToolsItem, path: str) -> Turn | None:
         found = self.declare(item["tools"], f"{path}.tools")
@@ -165,8 +125,10 @@ class _Reader:
             tool.deferred = True  # So that it joins the list at the end.
         if item["type"] == "additional_tools" or item.get("execution") == "server" or not item.get("call_id"):
             return None
-        names = ", ".join(tools.flat_name(tool.namespace, tool.name) for tool in found)
-        text = f"These tools are now available: {names}" if found else "No tool was found."
+        text = "No tool was found."
+        if found:
+            names = ", ".join(tools.flat_name(tool.namespace, tool.name) for tool in found)
+            text = f"These tools are now available: {names}"
         return Turn("user", [Result(item["call_id"] or "", [Text(text)])])
 
     def _update(self, item: wire.ConfigurationUpdate, path: str) -> None:
@@ -177,21 +139,28 @@ class _Reader:
                 controls.update(self.request, name, changes)
 
     def _hosted(self, item: Other, path: str) -> Turn | None:
-        kind, turns = item["tag"], self.conversation.turns
+        kind = item["tag"]
         if kind == "item_reference":
             raise bad_request(path, _HELD_ELSEWHERE)
         if kind in HOLD_MEDIA or not kind.endswith(HOSTED_ACTIONS + HOSTED_RESULTS):
             raise bad_request(path, f"a {kind} item cannot be sent to this provider")
-        before = turns[-1].parts[-1] if turns and turns[-1].parts else None
-        if kind == "web_search_call" and isinstance(before, Reasoning) and len(before.state.get("blocks", ())) > 1:
-            return None  # The provider's own record of this search came just before it.
-        return Turn(
-            "assistant" if kind.endswith(HOSTED_ACTIONS) else "user",
-            [history.stand_in(kind, item["raw"], path, self.exchange)],
-        )
+        if kind == "web_search_call" and self._follows_own_search():
+            return None
+        text = history.stand_in(kind, item["raw"], path, self.exchange)
+        if kind.endswith(HOSTED_ACTIONS):
+            return Turn("assistant", [text])
+        return Turn("user", [text])
+
+    def _follows_own_search(self) -> bool:
+        """Whether the last item held this provider's own record of a search: its call and its result."""
+        turns = self.conversation.turns
+        if not turns or not turns[-1].parts:
+            return False
+        last = turns[-1].parts[-1]
+        return isinstance(last, Reasoning) and len(last.state.get("blocks", ())) > 1
 
     def _content(
-        self, content: wire.Parts | None, item: str, field: str, phase: str | None = None
+        self, content: wire.Parts | None, item_path: str, field: str, phase: str | None = None
     ) -> list[Text | Media]:
         if not isinstance(content, list):
             return [Text(content or "", None, phase)]
@@ -200,25 +169,28 @@ class _Reader:
             if part["type"] == "input_text" or part["type"] == "output_text" or part["type"] == "text":
                 parts.append(Text(part["text"], None, phase))
                 if part.get("annotations"):
-                    self.exchange.losses.add(
-                        f"{item}.{field}[{place}].annotations", "citations in the history are not carried"
-                    )
-                continue
-            path = f"{item}.{field}[{place}]"
-            if part["type"] == "refusal":
-                parts.append(Text(part["refusal"]))
-            elif part["type"] == "input_image":
-                if not (url := part.get("image_url")):
-                    raise bad_request(path, media.HELD_ELSEWHERE)
-                parts.append(image := media.from_url(url, media.IMAGE, path))
-                image.detail = part.get("detail")
-            elif part["type"] == "input_file":
-                parts.append(media.from_file(part.get("file_data") or part.get("file_url"), part.get("filename"), path))
-            elif part["type"] == "encrypted_content":
-                # Codex wraps a sub-agent's task so, and it is plain text unless OpenAI's own model wrote it.
-                if part["encrypted_content"].startswith(_CIPHERTEXT):
-                    raise bad_request(path, "this message was encrypted by OpenAI, and no other provider can read it")
-                parts.append(Text(part["encrypted_content"]))
-            elif part["type"] == "other":
-                raise bad_request(path, f"a part of type {part['tag']} cannot be sent to this provider")
+                    path = f"{item_path}.{field}[{place}].annotations"
+                    self.exchange.losses.add(path, "citations in the history are not carried")
+            else:
+                parts.append(_other_part(part, f"{item_path}.{field}[{place}]"))
         return parts
+
+
+def _other_part(part: wire.Refusal | wire.Image | wire.File | wire.EncryptedContent | Other, path: str) -> Text | Media:
+    if part["type"] == "refusal":
+        return Text(part["refusal"])
+    if part["type"] == "input_image":
+        url = part.get("image_url")
+        if not url:
+            raise bad_request(path, media.HELD_ELSEWHERE)
+        image = media.from_url(url, media.IMAGE, path)
+        image.detail = part.get("detail")
+        return image
+    if part["type"] == "input_file":
+        return media.from_file(part.get("file_data") or part.get("file_url"), part.get("filename"), path)
+    if part["type"] == "encrypted_content":
+        # Codex wraps a sub-agent's task so, and it is plain text unless OpenAI's own model wrote it.
+        if part["encrypted_content"].startswith(_CIPHERTEXT):
+            raise bad_request(path, "this message was encrypted by OpenAI, and no other provider can read it")
+        return Text(part["encrypted_content"])
+    raise bad_request(path, f"a part of type {part['tag']} cannot be sent to this provider")
