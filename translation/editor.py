@@ -17,7 +17,9 @@ from crosswire.translation.losses import Losses
 
 type Path = tuple[str, ...]
 type LimitName = Literal["max_tokens", "max_completion_tokens"]
-type ReasoningSwitch = Literal["effort", "thinking", "enable_thinking", "chat_template", "reasoning"]
+type ReasoningSwitch = Literal[
+    "effort", "thinking", "enable_thinking", "chat_template", "reasoning", "reasoning_enabled", "budget"
+]
 type ThinkingMode = Literal["off", "budget", "adaptive", "other"]
 type JsonOutput = Literal["object", "schema"]
 type MediaKind = Literal["image", "document"]
@@ -285,3 +287,6 @@ class RequestEditor(ABC):
 
     def mark_prefill(self) -> None:
         """Say that a last turn which is the assistant's is to be continued."""
+
+    def move_media_out_of_results(self) -> None:
+        """Put the media of tool results after those results, where the request's writer does not."""

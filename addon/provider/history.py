@@ -18,6 +18,8 @@ def fit(editor: RequestEditor, profile: Profile, *, translated: bool) -> None:
         editor.sign_tool_calls(profile.stand_in_signature)
     if profile.files_as_images:
         editor.send_files_as_images()
+    if not profile.media_in_results:
+        editor.move_media_out_of_results()
     if not profile.repeated_user:
         editor.merge_repeated_user_turns()
     if not profile.user_after_tool:

@@ -52,6 +52,7 @@ class Profile:
     stand_in_signature: str | None = None  # For tool calls that another model made.
     marks_prefill: bool = False  # A last turn that is the assistant's must be marked, to be continued.
     files_as_images: bool = False  # A file goes in the kind of part that holds an image.
+    media_in_results: bool = True  # A tool result may hold images and files.
     caches_on_request: bool = False  # Nothing is cached without a cache marker.
     forbidden_tools: bool = True  # Obeys a tool choice that forbids calls.
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from crosswire.addon.provider.destination import Destination, Provider
 from crosswire.addon.upstream.interface import Endpoint
@@ -34,11 +34,19 @@ def endpoint(provider: Provider, action: Action, *, model: str = "", stream: boo
 
 
 def with_query(path: str, query: str) -> str:
+    """A parameter that the path already has is kept as it is."""
     if not query:
         return path
-    if "?" in path:
-        return f"{path}&{query}"
-    return f"{path}?{query}"
+    _, _, own_query = path.partition("?")
+    if not own_query:
+        return f"{path}?{query}"
+    taken = {_parameter_name(pair) for pair in own_query.split("&")}
+    others = [pair for pair in query.split("&") if _parameter_name(pair) not in taken]
+    return "&".join([path, *others])
+
+
+def _parameter_name(pair: str) -> str:
+    return unquote(pair.partition("=")[0]).lstrip("$")  # Google takes `$alt` for `alt`.
 
 
 def _base_path(provider: Provider, url: SplitResult) -> str:

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from crosswire.addon.provider.transport import endpoint, provider_headers, reply_headers
+from crosswire.addon.provider.transport import endpoint, provider_headers, reply_headers, with_query
 from tests.support.protocols import CHAT, MESSAGES
 
 CLIENT = [
@@ -55,3 +55,8 @@ def test_replies_keep_limits_and_request_ids_but_no_account():
         (name, b"x") for name in (b"set-cookie", b"openai-model", b"anthropic-organization-id", b"content-length")
     ]
     assert reply_headers(kept + hidden, same_protocol=True, original=True) == kept
+
+
+@pytest.mark.parametrize("query", ["alt=sse&key=k", "key=k&alt=json", "%24alt=json&key=k"])
+def test_a_parameter_of_the_path_is_not_repeated(query):
+    assert with_query("/m?alt=sse", query) == "/m?alt=sse&key=k"

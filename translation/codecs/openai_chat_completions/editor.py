@@ -10,7 +10,7 @@ from crosswire.translation.editor import JsonOutput, LimitName, MediaKind, Reaso
 from crosswire.translation.editor_openai import SHARED_HINTS, OpenAIEditor, SharedKey
 
 type _Key = SharedKey | LimitName | Literal[
-    "reasoning_effort", "response_format", "json_schema", "schema", "verbosity", "messages",
+    "reasoning_effort", "response_format", "json_schema", "schema", "verbosity", "messages", "enabled",
 ]  # fmt: skip
 type _Path = tuple[_Key, ...]
 type _Object = dict[_Key, Any]
@@ -29,6 +29,7 @@ _SWITCHES: dict[ReasoningSwitch, _Switch] = {
     "thinking": _Switch(("thinking", "type"), off="disabled", on="enabled"),
     "enable_thinking": _Switch(("enable_thinking",), off=False, on=True),
     "chat_template": _Switch(("chat_template_kwargs", "enable_thinking"), off=False, on=True),
+    "reasoning_enabled": _Switch(("reasoning", "enabled"), off=False, on=True),
 }
 _USUAL_LIMIT: LimitName = "max_tokens"
 _OTHER_LIMIT: dict[LimitName, LimitName] = {
