@@ -31,6 +31,8 @@ class Target:
     default_max_tokens: int = 32_000
     # Its replies are too irregular to relay, even to a client of the same protocol.
     rewrite_replies: bool = False
+    # Tool calls that are nearly right are repaired. None means "unless it has the full dialect".
+    repair_tool_calls: bool | None = None
     # The rest are read for Chat providers only.
     # A stream's usage is asked for even if the client does not want it, since it shows whether the prompt was cut.
     needs_usage: bool = False
@@ -42,6 +44,12 @@ class Target:
     reasoning_echo: Literal["received", "always", "never"] = "received"
     # Its reasoning may come at the start of the text, between `<think>` tags.
     think_tags: bool | None = None
+
+    @property
+    def repairs_tool_calls(self) -> bool:
+        if self.repair_tool_calls is None:
+            return not self.full_dialect
+        return self.repair_tool_calls
 
     @property
     def reads_think_tags(self) -> bool:

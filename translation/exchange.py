@@ -57,6 +57,7 @@ class Exchange:
 def read_conversation(protocol: Protocol, payload: Json, context: Context) -> Conversation:
     """What a request says to the model, as it stands. Raises `Failure` or `WireError`."""
     wire = _wire(protocol)
+    payload = wire.normalised(payload)
     content = {name: value for name, value in payload.items() if name in wire.conversation_fields}
     state = ExchangeState(wire, wire, payload, context)
     request = validate(wire.request_model, content | {"model": state.model}, strict=True)
@@ -76,13 +77,10 @@ def _wire(protocol: Protocol) -> Wire:
 def _outgoing(state: ExchangeState) -> requests.Outgoing:
     if not isinstance(state.payload, dict):
         raise Failure(400, "the request must be a JSON object")
+    state.payload = state.client.normalised(state.payload)
     try:
         if state.same_protocol:
             return requests.relay_or_lower(state)
         return requests.translate(PAIRS[state.client.name, state.provider.name], state)
     except WireError as error:
         raise Failure(400, str(error), param=error.path) from None
-
-
-# Until the callers ask the WireProtocol.
-CODECS = WIRES

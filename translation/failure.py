@@ -7,6 +7,8 @@ from typing import Any
 from crosswire.protocol import Json, WireError, jsonio
 
 OVERFLOW = "context_length_exceeded"
+BAD_KEY = "invalid_api_key"
+BAD_TOOL_CALL = "tool_use_failed"  # The model's slip, so another try may well succeed. The word is Groq's.
 
 _OVERFLOW_WORDING = re.compile(
     r"(prompt|input) (is )?too long|context[ _]length[ _]exceeded|maximum (context|prompt) length"
@@ -40,6 +42,8 @@ _STATUS_BY_NAME = {
 _MESSAGE_FIELDS = ("message", "error", "detail", "status_msg", "msg")
 _STATUS = re.compile(r"[45]\d\d", re.ASCII)
 _UP_TO_LAST_GAP = re.compile(r""".*[\s"'<>]""", re.DOTALL)
+_DURATION = re.compile(r"(\d{1,9}(\.\d{1,9})?)s", re.ASCII)
+_BAD_TOOL_CALL_WORDING = "error parsing tool call"  # Ollama's.
 _MARKUP = re.compile(r"<[^<>]*>")
 
 
@@ -65,6 +69,12 @@ def bad_request(path: str, reason: str) -> Failure:
 def broken_reply(reason: object) -> Failure:
     """Inside a stream, OpenCode decides by the wording whether to try again, and it knows the number."""
     return Failure(502, f"The provider's reply is broken (502): {reason}")
+
+
+def bad_tool_call(reason: str) -> Failure:
+    failure = broken_reply(f"a tool call cannot be repaired: {reason}")
+    failure.code = BAD_TOOL_CALL
+    return failure
 
 
 def shorten(text: str, limit: int) -> str:
@@ -113,7 +123,26 @@ def read_error(payload: Any, status: int = 200) -> Failure:
         failure.code = OVERFLOW
     if inner is outer.get("error"):
         failure.original = inner
+    if failure.code == BAD_TOOL_CALL or failure.message.startswith(_BAD_TOOL_CALL_WORDING):
+        failure.status = 502  # The request is not at fault.
+        failure.code = BAD_TOOL_CALL
+    _read_details(inner, failure)
     return failure
+
+
+def _read_details(error: Json, failure: Failure) -> None:
+    """Google sends no `retry-after` header, and answers a bad key with a 400. Both show only here."""
+    details = error.get("details")
+    if not isinstance(details, list):
+        return
+    for detail in details:
+        if not isinstance(detail, dict):
+            continue
+        delay = _DURATION.fullmatch(str(detail.get("retryDelay")))
+        if delay:
+            failure.retry_after = float(delay[1])
+        if detail.get("reason") == "API_KEY_INVALID":
+            failure.code = BAD_KEY
 
 
 def _as_object(payload: Any) -> Json:

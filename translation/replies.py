@@ -234,6 +234,11 @@ class ReplyTranslator:
 
     def _read_whole(self, body: bytes) -> bytes:
         """Gives the client's body if it is relayed."""
+        if body.startswith(b"[") and self._exchange.provider.has_array_streams:
+            self._set_up(relay=self._may_relay and self._client_streams)
+            self._read_frames([b"data: " + jsonio.dumps(event) for event in jsonio.loads(body)])
+            self._close_stream(said_done=False)
+            return b""
         if not body.startswith(b"{"):
             raise read_error_body(body, 200)
         payload = jsonio.loads(body)
