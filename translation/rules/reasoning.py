@@ -28,4 +28,4 @@ def wrap(state: Json, exchange: ExchangeState) -> str:
 
 
 def unwrap(blob: str, exchange: ExchangeState) -> Json | None:
-    return envelope.unseal(blob, exchange.provider.name, exchange.target.issuer)
+    return exchange.provider.open_envelope(blob, exchange.target.issuer)

@@ -33,6 +33,7 @@ class OpenAIChatCompletions(WireProtocol[Request]):
     name = "openai_chat_completions"
     vendor = "openai"
     vendor_url = "https://api.openai.com/v1"
+    base_path_endings = ("/v1beta/openai", "/v1alpha/openai", "/v1/openai")  # Google's.
     reply_field = "choices"
     endpoints = (
         Endpoint("POST", "/chat/completions", "generate"),
