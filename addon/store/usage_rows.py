@@ -1,7 +1,7 @@
 """A request's row in the usage log, and its price. Rows hold tokens, not dollars, so writing them needs no prices."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -26,6 +26,15 @@ class UsageRow(NamedTuple):
     cache_write_tokens: int
     output_tokens: int
     reasoning_tokens: int
+    hour_cache_write_tokens: int = 0
+    key: str = ""  # The access key's name.
+    role: str = ""
+    session: str = ""
+    price: Sequence[float | None] | None = None  # The user's own, if any.
+
+    @property
+    def has_tokens(self) -> bool:
+        return bool(self.input_tokens or self.output_tokens)
 
 
 def price(rows: Iterable[UsageRow]) -> tuple[float | None, int]:
