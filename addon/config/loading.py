@@ -10,16 +10,14 @@ from urllib.parse import urlsplit
 
 from crosswire.addon.config.file import read_file
 from crosswire.addon.config.models import ChoiceSection, FileSection, RouteSection
-from crosswire.addon.config.names import find_name
-from crosswire.addon.config.providers import resolve_provider, resolve_settings
+from crosswire.addon.config.providers import Providers, resolve_settings
 from crosswire.addon.config.resolved import BuiltIn, Choice, Config, Route
 from crosswire.addon.config.section import Section
 from crosswire.addon.config.variables import Variables
 from crosswire.addon.provider.destination import Provider
+from crosswire.addon.provider.presets import PRESETS
 from crosswire.protocol import Protocol
 from crosswire.translation.registry import PROTOCOLS
-
-type Providers = Mapping[str, Provider]
 
 _SWITCH_WORDS = ("true", "yes", "on", "false", "no", "off", "none", "null", "0", "disabled")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -35,13 +33,16 @@ def load_config(path: Path, environ: Mapping[str, str] = os.environ) -> Config:
     variables = Variables(environ)
     access_keys = _access_keys(file, variables)
     store = _store(file, path.parent, variables)
-    providers = {name: resolve_provider(name, section, variables) for name, section in file.providers.items()}
-    routes = tuple(_route(section, providers, variables) for section in file.routes)
+    providers = Providers(file.providers, variables)
+    routes = [_route(section, providers, variables) for section in file.routes]
+    if file.presets:
+        routes = _with_preset_routes(routes, providers)
+    defaults = _defaults(file, providers)
     return Config(
         path=path,
-        providers=providers,
-        routes=routes,
-        defaults=_defaults(file, providers),
+        providers=providers.named,
+        routes=tuple(routes),
+        defaults=defaults,
         intercept=_hosts_to_decrypt(file, providers),
         offline=file.offline,
         access_keys=access_keys,
@@ -67,6 +68,27 @@ def _route(section: RouteSection, providers: Providers, variables: Variables) ->
         request_protocol=section.request_protocol,
         choices=tuple(_choice(each, pattern, providers, variables) for each in (section, *section.fallback)),
     )
+
+
+def _with_preset_routes(routes: list[Route], providers: Providers) -> list[Route]:
+    """The file's own routes come first, but a catch-all is for the models that name no provider."""
+    implied = []
+    for name in PRESETS:
+        provider = providers.of_preset(name)
+        if provider is None:
+            continue
+        regex = f"{name}/(.+)"
+        route = Route(
+            label=regex,
+            pattern=re.compile(regex, re.IGNORECASE),
+            exact=False,
+            request_protocol=None,
+            choices=(Choice(provider, r"\1"),),
+            implied=True,
+        )
+        implied.append(route)
+    place = next((place for place, route in enumerate(routes) if route.is_catch_all), len(routes))
+    return [*routes[:place], *implied, *routes[place:]]
 
 
 def _glob_to_regex(glob: str) -> str:
@@ -98,9 +120,8 @@ def _check_upstream_model(template: str, pattern: re.Pattern[str]) -> None:
 
 
 def _find_provider(section: Section, key: str, providers: Providers) -> Provider | BuiltIn:
-    known: dict[str, Provider | BuiltIn] = {**providers, "original": "original", "demo": "demo"}
     with section.blaming(key):
-        return known[find_name(getattr(section, key), known, "provider")]
+        return providers.find(getattr(section, key))
 
 
 def _defaults(file: FileSection, providers: Providers) -> dict[Protocol, Choice]:
@@ -113,7 +134,7 @@ def _defaults(file: FileSection, providers: Providers) -> dict[Protocol, Choice]
 
 def _hosts_to_decrypt(file: FileSection, providers: Providers) -> tuple[tuple[str, int | None], ...]:
     hosts: list[tuple[str, int | None]] = []
-    for provider in providers.values():
+    for provider in providers.named.values():
         url = urlsplit(provider.base_url)
         if url.hostname:
             hosts.append((url.hostname, url.port or _DEFAULT_PORTS[url.scheme]))

@@ -103,6 +103,7 @@ class Settings(Section):
     repeated_user: Switch | None = about("Chat: a user message may follow another.")
     think_tags: Switch | None = about("Chat: its reasoning may come in the text, between <think> tags.")
     rewrite_replies: Switch | None = about("Replies are rebuilt even for a client of the same protocol.")
+    repair_tool_calls: Switch | None = about("Tool calls that are nearly right are repaired.")
 
     def given_settings(self) -> Json:
         return {name: getattr(self, name) for name in Settings.model_fields if name in self.model_fields_set}
@@ -125,7 +126,7 @@ class ProviderSection(Settings):
 
 
 class ChoiceSection(Settings):
-    provider: Text = Field(description="One of `providers`, `original` or `demo`.")
+    provider: Text = Field(description="One of `providers`, a preset, `original` or `demo`.")
     upstream_model: Text | None = about("The provider's name for the model; \\1 is the pattern's first group.")
 
 
@@ -141,6 +142,7 @@ class FileSection(Section):
 
     providers: ByName[ProviderSection] = about("By a name that you choose.", default={})
     routes: ListOf[RouteSection] = about("The first match wins.", default=[])
+    presets: Switch = about("The model PRESET/MODEL goes to that preset, with no route.", default=False)
     default_provider: Annotated[DefaultProviders, ShortFor(PROTOCOLS)] | None = about(
         "For models with no route: one name, or one for each request protocol."
     )
@@ -153,4 +155,8 @@ class FileSection(Section):
 
 
 def json_schema() -> Json:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | FileSection.model_json_schema()
+    schema = FileSection.model_json_schema()
+    # A new file has `providers:` and `routes:` with only comments under them.
+    schema["properties"]["providers"]["type"] = ["object", "null"]
+    schema["properties"]["routes"]["anyOf"].append({"type": "null"})
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema

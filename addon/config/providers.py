@@ -1,10 +1,14 @@
 """Resolves one entry of `providers`: its preset, protocol, address, keys and settings."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import SplitResult, urlsplit
 
+from crosswire.addon.config.file import ConfigError
 from crosswire.addon.config.models import ProviderSection, Settings
+from crosswire.addon.config.names import find_name, same_name
+from crosswire.addon.config.resolved import BuiltIn
 from crosswire.addon.config.variables import SECRET_NAME, Variables
 from crosswire.addon.provider.destination import Provider, Timeouts
 from crosswire.addon.provider.presets import PRESETS, Preset
@@ -46,6 +50,47 @@ def resolve_provider(name: str, section: ProviderSection, variables: Variables) 
         preset=address.preset,
         settings=resolve_settings(section, variables),
     )
+
+
+class Providers:
+    """What a `provider` may name: an entry of `providers`, else a preset or a built-in one."""
+
+    def __init__(self, sections: Mapping[str, ProviderSection], variables: Variables) -> None:
+        self._variables = variables
+        self.named = {name: resolve_provider(name, section, variables) for name, section in sections.items()}
+
+    def find(self, typed: str) -> Provider | BuiltIn:
+        """Raises ValueError. A preset that is found joins `named`."""
+        name = find_name(typed, self._names(), "provider")
+        if name == "original":
+            return "original"
+        if name == "demo":
+            return "demo"
+        if name not in self.named:
+            provider = self.of_preset(name)
+            if provider is None:
+                raise ValueError(f"the preset `{name}` has no address of its own; give it a `base_url` in `providers`")
+            self.named[name] = provider
+        return self.named[name]
+
+    def of_preset(self, name: str) -> Provider | None:
+        """The user's provider of this name, else the preset as it comes. None if that has no address."""
+        own = same_name(name, self.named)
+        if own:
+            return self.named[own]
+        preset = PRESETS[name]
+        protocol = _presets_protocol(preset, "")
+        if not preset.urls[protocol]:
+            return None
+        try:
+            return resolve_provider(name, ProviderSection.model_validate({"preset": name}), self._variables)
+        except ConfigError:
+            # The variable holds no usable key. It may be meant for another program, so it must not stop the start.
+            return Provider(name, protocol, preset.urls[protocol], missing_variable=preset.key_variable, preset=preset)
+
+    def _names(self) -> list[str]:
+        presets = [name for name in PRESETS if not same_name(name, self.named)]
+        return [*self.named, "original", "demo", *presets]
 
 
 def resolve_settings(section: Settings, variables: Variables) -> Json:

@@ -14,6 +14,8 @@ from crosswire.protocol import Json, Protocol
 
 type BuiltIn = Literal["original", "demo"]
 
+_ANY_NAME = re.compile(r"\^?(\(?\.[*+]\)?)+\$?")
+
 
 def _vendor_hosts() -> frozenset[str]:
     hosts = {"chatgpt.com"}  # Where Codex goes when it is logged in.
@@ -40,19 +42,24 @@ class Choice:
         return self.provider
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Route:
     label: str  # Its `model` or `model_regex`, as typed.
     pattern: re.Pattern[str]
     exact: bool  # It names one model, with no wildcard.
     request_protocol: Protocol | None
     choices: tuple[Choice, ...]
+    implied: bool = False  # It comes from `presets: true`, and has no line in the file.
+
+    @property
+    def is_catch_all(self) -> bool:
+        return _ANY_NAME.fullmatch(self.pattern.pattern) is not None
 
 
 @dataclass(frozen=True, eq=False)
 class Config:
     path: Path
-    providers: Mapping[str, Provider]
+    providers: Mapping[str, Provider]  # Those that the file defines, and the presets that it names as providers.
     routes: tuple[Route, ...]
     defaults: Mapping[Protocol, Choice]
     intercept: tuple[tuple[str, int | None], ...]  # A host or glob, and a port or None for any.
@@ -62,6 +69,16 @@ class Config:
     store_days: float
     store_bytes: int
     secrets: tuple[str, ...] = field(repr=False)  # The longest first, as one may hold another.
+
+    @property
+    def presets(self) -> dict[str, Provider]:
+        """The providers that PRESET/MODEL leads to, by that prefix."""
+        found = {}
+        for route in self.routes:
+            provider = route.choices[0].provider
+            if route.implied and isinstance(provider, Provider):
+                found[route.label.partition("/")[0]] = provider
+        return found
 
     def decrypts(self, host: str, port: int) -> bool:
         host = host.lower().rstrip(".")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from crosswire.addon.config import Choice, Config
 from crosswire.addon.provider.destination import Destination, Provider
 from crosswire.addon.provider.profile import Profile, build_profile, issuer
+from crosswire.addon.routing.advice import no_route
 from crosswire.protocol import Protocol
 from crosswire.translation import registry
 from crosswire.translation.context import Target
@@ -84,10 +85,7 @@ def _choose(config: Config, model: str, protocol: Protocol) -> _Chosen:
         return _Chosen("demo", (Choice("demo"),))
     if protocol in config.defaults:
         return _Chosen("default", (config.defaults[protocol],))
-    labels = [route.label for route in config.routes]
-    known = ", ".join(dict.fromkeys([*labels, "demo"]))
-    message = f"{config.path.name} has no route for the model `{model}`, and no default_provider. Its routes: {known}"
-    raise Failure(404, message, "model_not_found", "model")
+    raise no_route(config, model)
 
 
 def _destination(choice: Choice, model: str, protocol: Protocol, addressed: str) -> Destination:

@@ -25,8 +25,8 @@ def load(tmp_path):
 
 def test_the_shipped_file_loads_with_no_keys_set():
     config = load_config(Path(__file__).parents[3] / "routes.yaml", {})
-    missing = {name: provider.missing_variable for name, provider in config.providers.items()}
-    assert missing == {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "ollama": None}
+    missing = {name: provider.missing_variable for name, provider in config.presets.items()}
+    assert missing.items() >= {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "ollama": None}.items()
 
 
 @pytest.mark.parametrize(
