@@ -12,6 +12,7 @@ from crosswire.addon.provider.auth import Login
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.lessons import Trial
 from crosswire.addon.routing import failover
+from crosswire.addon.routing.causes import Cause, cause_of
 from crosswire.addon.routing.failover import Candidate, CandidateQueue
 from crosswire.addon.routing.routes import missing_key
 from crosswire.addon.telemetry import redaction
@@ -97,13 +98,14 @@ class Generation:
         return replace(obstacle, status=502, code=None)
 
     async def _attempt_with_retries(self, candidate: Candidate) -> Attempt:
-        """Tries one candidate, and again after each rejection that can be mended. Returns the last attempt."""
+        """Tries one candidate, and again after each failure that a retry may mend. Returns the last attempt."""
         destination = candidate.destination
         if destination.provider.missing_variable:
             raise missing_key(destination)
         trial = self._services.lessons.trial(destination)
         login = self._pipeline.login(candidate)
         login_was_refreshed = False
+        bad_call_was_retried = False
         while True:
             outgoing, reply = await self._prepare(destination, trial, login)
             attempt = await self._attempt(outgoing, reply)
@@ -112,7 +114,11 @@ class Generation:
                 return attempt
             if reply.has_content or attempt.overflowed_window:
                 return attempt
-            if attempt.failure.status == 401 and not login_was_refreshed and await login.refresh():
+            if cause_of(attempt.failure) is Cause.BAD_TOOL_CALL:
+                if bad_call_was_retried:
+                    return attempt
+                bad_call_was_retried = True  # The model samples anew, and usually gets it right.
+            elif attempt.failure.status == 401 and not login_was_refreshed and await login.refresh():
                 login_was_refreshed = True
             elif not trial.learn(attempt.failure, outgoing.body):
                 return attempt

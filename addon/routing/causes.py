@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from crosswire.translation.failure import OVERFLOW, Failure
+from crosswire.translation.failure import BAD_TOOL_CALL, OVERFLOW, Failure
 
 
 class Cause(Enum):
@@ -11,6 +11,7 @@ class Cause(Enum):
     NO_CREDIT = auto()  # Waiting does not help.
     BAD_SETTINGS = auto()  # The key or the model that the routes file names.
     OVERFLOW = auto()  # The prompt does not fit the model's context window.
+    BAD_TOOL_CALL = auto()  # The model wrote a call that cannot be repaired. Nothing is wrong with the provider.
     BAD_REQUEST = auto()
 
 
@@ -18,6 +19,8 @@ def cause_of(failure: Failure) -> Cause:
     status = failure.status
     if failure.code == OVERFLOW:
         return Cause.OVERFLOW
+    if failure.code == BAD_TOOL_CALL:
+        return Cause.BAD_TOOL_CALL
     if status == 402 or (status == 429 and failure.code == "insufficient_quota"):
         return Cause.NO_CREDIT
     if status == 429:

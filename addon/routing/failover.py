@@ -111,6 +111,8 @@ class CandidateQueue:
         if cause is Cause.PROVIDER_DOWN:
             self._balancer.cool_down(candidate.model_id, failure.retry_after)
             self.pass_over(candidate)
+        elif cause is Cause.BAD_TOOL_CALL:
+            self.pass_over(candidate)
         elif cause in (Cause.RATE_LIMIT, Cause.NO_CREDIT):
             self._balancer.cool_down(candidate.id, failure.retry_after)
         elif cause is Cause.BAD_SETTINGS and not self._is_only_key_of_first_choice(candidate):

@@ -281,3 +281,11 @@ def test_mending_ends_however_many_causes_a_provider_finds(proxy, provider):
     provider.script = lambda request: request.error(400, f"max_tokens must be <= {request.body['max_tokens'] - 1}")
     assert ask(proxy, MESSAGES, chain(CHAT)).status == 400
     assert len(provider.requests) == 5
+
+
+def test_a_bad_tool_call_is_retried_once_before_the_fallback_and_cools_nothing_down(proxy, provider):
+    provider.script = in_turn(refuse(400, "Failed to call a function.", code="tool_use_failed"))
+    model = chain(CHAT, MESSAGES)
+    for _ in range(2):
+        assert ask(proxy, MESSAGES, model).text == SENTENCE
+    assert places(provider) == [0, 0, 1] * 2
