@@ -39,6 +39,7 @@ class RequestEditor(ABC):
     _TOOLS: ClassVar[Path]
     # Fields that tune or label a request. Without one, the question is still the same.
     _HINTS: ClassVar[tuple[Path, ...]]
+    _USER_IDS: ClassVar[tuple[Path, ...]] = ()
     # Objects that hold only reasoning controls, unless the output schema is among them.
     _REASONING_OBJECTS: ClassVar[tuple[Path, ...]]
 
@@ -82,6 +83,17 @@ class RequestEditor(ABC):
     def _present(self, paths: tuple[Path, ...]) -> Json:
         values = {".".join(path): self._body.get(*path) for path in paths}
         return {name: value for name, value in values.items() if value is not None}
+
+    @property
+    def is_streamed(self) -> bool:
+        return self._body.get("stream") is True
+
+    def user_ids(self) -> Json:
+        """Return the labels of the end user, by dotted path."""
+        return self._present(self._USER_IDS)
+
+    def set_field(self, dotted_path: str, value: object, loss: str) -> None:
+        self._body.set(*dotted_path.split("."), to=value, loss=loss)
 
     # The output limit.
 
@@ -129,6 +141,9 @@ class RequestEditor(ABC):
     def ask_for_caching(self, *, unless_marked: bool) -> None:
         """Add one cache marker for the whole request, where the request's writer adds none."""
 
+    def move_instructions_to_history(self) -> None:
+        """Where the instructions have a field of their own, make them the first message, if that means the same."""
+
     # Reasoning. Every protocol has an effort. `switch` names a third party's own way to turn reasoning on and off.
 
     @property
@@ -154,6 +169,9 @@ class RequestEditor(ABC):
 
     def set_reasoning_switch(self, switch: ReasoningSwitch, *, on: bool, defaults: Json) -> None:
         """Say by the switch what the effort says. `defaults` tell a preset's own fields from the client's."""
+
+    def withdraw_reasoning_off(self, switch: ReasoningSwitch, loss: str) -> None:
+        """If the client has itself turned the switch off, say that by the effort, which can then be fitted."""
 
     def move_effort(self, switch: ReasoningSwitch) -> None:
         """Move the effort, once it is settled, to where the third party reads it."""

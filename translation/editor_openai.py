@@ -45,6 +45,7 @@ class OpenAIEditor(RequestEditor, ABC):
         ("frequency_penalty",),
     )
     _REASONING_OBJECTS: ClassVar[tuple[_Path, ...]] = (("thinking",), ("reasoning",))
+    _USER_IDS: ClassVar[tuple[_Path, ...]] = (("user",), ("safety_identifier",))
     _SCHEMA_IN_TOOL: ClassVar[_Path]
 
     @property

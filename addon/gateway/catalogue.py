@@ -74,6 +74,11 @@ class Catalogue:
 
 
 def context_window(destination: Destination) -> int | None:
+    """Return as much of the window as the input may fill, which is what a client needs to know."""
+    return destination.profile.input_limit(_whole_window(destination))
+
+
+def _whole_window(destination: Destination) -> int | None:
     if destination.profile.context_window or destination.kind == "demo":
         return destination.profile.context_window
     from genai_prices.data_snapshot import get_snapshot

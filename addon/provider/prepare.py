@@ -1,5 +1,8 @@
 """Fits a request, already in the provider's protocol, to what one model takes, and serialises it."""
 
+import hashlib
+import re
+
 from crosswire.addon.provider import history, reasoning, schemas, window
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.profile import Profile
@@ -10,10 +13,16 @@ from crosswire.translation.losses import Losses
 
 def prepare(body: Json, destination: Destination, profile: Profile, losses: Losses) -> bytes:
     """`profile` is the destination's, with whatever lessons apply. `body` is not changed."""
+    if profile.needs_stream:
+        body = destination.wire.with_stream(body)  # The client still gets the kind of reply that it asked for.
     editor = destination.wire.editor(body, losses)
     editor.set_model(destination.model)
     if profile.default_body:
         editor.add_defaults(profile.default_body)
+    if profile.streamed_tools_body and editor.is_streamed and editor.tools:
+        editor.add_defaults(profile.streamed_tools_body)
+    if profile.user_ids and (destination.translated or destination.provider.preset):
+        _fit_user_ids(editor, profile.user_ids)
     if destination.provider.preset and not profile.target.full_dialect:
         editor.drop_vendor_fields("only the protocol's own vendor takes it")
     _fit_output_limit(editor, profile, translated=destination.translated)
@@ -43,6 +52,14 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
     return jsonio.dumps(editor.body)
 
 
+def _fit_user_ids(editor: RequestEditor, pattern: str) -> None:
+    """A digest still tells one user from another, which is all that the provider wants of it."""
+    for path, user in editor.user_ids().items():
+        if not (isinstance(user, str) and re.fullmatch(pattern, user)):
+            digest = hashlib.sha256(jsonio.dumps(user)).hexdigest()[:32]
+            editor.set_field(path, f"user-{digest}", "the provider does not take this id, so it gets a digest")
+
+
 def _fit_output_limit(editor: RequestEditor, profile: Profile, *, translated: bool) -> None:
     if profile.limit_field or translated:
         editor.rename_output_limit(profile.limit_field)
@@ -55,6 +72,8 @@ def _ask_for_caching(editor: RequestEditor, profile: Profile, *, translated: boo
     """A client's own markers are left to do it: one more could pass Anthropic's limit, or clash with their lifetime."""
     if profile.caches_on_request and profile.target.prompt_caching:
         editor.ask_for_caching(unless_marked=not translated)
+    if not profile.caches_instructions and profile.target.prompt_caching:
+        editor.move_instructions_to_history()
 
 
 def _fit_json_output(editor: RequestEditor, profile: Profile) -> None:
@@ -72,10 +91,13 @@ def _fit_tool_choice(editor: RequestEditor, profile: Profile) -> None:
     takes_any_choice = profile.forced_tools == "always" and profile.named_tool_choice
     if takes_any_choice or not editor.forces_tool_call:
         return
-    if profile.forced_tools == "without_reasoning" and reasoning.clashes_with_forced_tools(editor, profile):
+    forced_tools = profile.forced_tools
+    if forced_tools == "without_reasoning" and profile.thinking == "always":
+        forced_tools = "never"
+    if forced_tools == "without_reasoning" and reasoning.clashes_with_forced_tools(editor, profile):
         reasoning.turn_off(editor, profile, "the model cannot reason when a tool call is forced")
     others_dropped = "the provider cannot be told which tool to call, so it is offered only that one"
-    if profile.forced_tools == "never":
+    if forced_tools == "never":
         editor.keep_only_chosen_tool(others_dropped)
         editor.free_tool_choice("the model cannot be forced to call a tool")
     elif not profile.named_tool_choice:

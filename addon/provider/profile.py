@@ -49,6 +49,13 @@ class Profile:
     # Only presets set these.
     max_input_tokens: int | None = None  # Where a part of the window is kept for the output, whatever is asked for.
     default_body: Json = field(default_factory=dict)  # Unlike `extra_body`, it yields to the request.
+    streamed_tools_body: Json = field(default_factory=dict)  # The same, for a streamed request with tools.
+    needs_stream: bool = False  # It rejects a request for a whole reply.
+    caches_instructions: bool = True  # If not, they are sent as the first message, which is cached.
+    newest_version: bool = True  # With the full dialect, it knows whichever version of the protocol a client names.
+    wants_user_agent: bool = False  # It serves only clients that it knows, so it is told the real one.
+    user_ids: str | None = None  # A regular expression. An end user's id that does not fit it is sent as a digest.
+    many_backends: bool = False  # One request's limits say nothing of the next one's.
     stand_in_signature: str | None = None  # For tool calls that another model made.
     marks_prefill: bool = False  # A last turn that is the assistant's must be marked, to be continued.
     files_as_images: bool = False  # A file goes in the kind of part that holds an image.
@@ -113,6 +120,6 @@ def issuer(base_url: str) -> str:
 def build_profile(preset: Preset | None, protocol: Protocol, base_url: str, model: str) -> Profile:
     """Return what the presets know of the model. The user's settings are still to be overlaid."""
     profile = Profile(Target(issuer(base_url), web_search=None))
-    for settings in settings_for(preset, protocol, model):
+    for settings in settings_for(preset, protocol, base_url, model):
         profile = profile.adjusted(settings)
     return profile

@@ -4,6 +4,7 @@ from crosswire.addon.provider.profile import EFFORTS, Profile
 from crosswire.translation.editor import RequestEditor
 
 _MIN_BUDGET = 1024
+_ALWAYS_THINKS = "the model always thinks, so it is asked for low effort"
 # What replaces a rejected effort when the model's levels are not known. Any other is left to the model's default.
 _COMMONER_EFFORT = {"minimal": "low", "xhigh": "high", "max": "high"}
 
@@ -12,9 +13,13 @@ def fit_controls(editor: RequestEditor, profile: Profile) -> None:
     _fit_thinking(editor, profile)
     if not profile.reasoning_with_tools and editor.tools and is_on(editor, profile):
         turn_off(editor, profile, "on the provider's protocol, this model cannot reason in a request with tools")
+    if profile.thinking == "always":
+        editor.withdraw_reasoning_off(profile.reasoning_switch, _ALWAYS_THINKS)
+        if editor.effort == "none":
+            editor.set_effort("low", _ALWAYS_THINKS)
     if not isinstance(editor.effort, str):
         return
-    wants_reasoning = editor.effort != "none" or profile.thinking == "always"
+    wants_reasoning = editor.effort != "none"
     editor.set_reasoning_switch(profile.reasoning_switch, on=wants_reasoning, defaults=profile.default_body)
     _fit_effort(editor, profile)
     editor.move_effort(profile.reasoning_switch)
@@ -33,7 +38,7 @@ def _fit_thinking(editor: RequestEditor, profile: Profile) -> None:
     elif takes in ("adaptive", "between_tools", "always") and asked == "budget":
         editor.think_adaptively("the model takes no thinking budget")
     elif takes == "always" and asked == "off":
-        editor.drop_thinking("the model always thinks, so it is asked for low effort")
+        editor.drop_thinking(_ALWAYS_THINKS)
         editor.set_effort("low")
     elif asked == "off" and profile.thinks_by_default:
         if takes == "between_tools":

@@ -6,6 +6,7 @@ from functools import lru_cache
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from crosswire.addon.provider.destination import Destination, Provider
+from crosswire.addon.provider.profile import Profile
 from crosswire.addon.upstream.interface import Endpoint
 from crosswire.protocol import Header, Protocol
 from crosswire.translation.registry import WIRES
@@ -80,10 +81,18 @@ def provider_headers(
             name = sent_name.lower()
             if not (_is_protocol_own(name) or wire.relays_header(name, destination.profile.target)):
                 continue
+            if name.endswith(b"-version") and not _knows_newest_version(destination.profile):
+                continue  # The protocol then names the version that every server knows.
             if name in headers:
                 value = headers[name] + b"," + value
             headers[name] = value
+    if destination.profile.wants_user_agent:
+        headers |= {b"user-agent": value for name, value in client_headers if name.lower() == b"user-agent"}
     return list(wire.provider_headers(headers, configured).items())
+
+
+def _knows_newest_version(profile: Profile) -> bool:
+    return profile.target.full_dialect and profile.newest_version
 
 
 def _end_to_end(client_headers: Sequence[Header], replaced: dict[bytes, bytes]) -> list[Header]:

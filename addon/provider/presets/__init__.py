@@ -1,8 +1,9 @@
 """Reads the TOML files beside this one, which hold what each host's API and each family of models takes.
 
-A table at the top of a file is a `Preset`, and one under `families` is a `Family`. The defaults' rules apply first,
-then those of the model's family, then the preset's. A rule's keys are the fields of `Profile` and `Target`, and the
-conditions of `Rule`. What no rule foresees may still be learned from a rejection: see rejections.py.
+A table at the top of a file is a `Preset`, and one under `families` is a `Family`. Later rules beat earlier ones, in
+this order: the defaults, the preset's `assumed`, the family's `rules`, the preset's `rules`. A rule's keys are the
+fields of `Profile` and `Target`, and the conditions of `Rule`. What no rule foresees may still be learned from a
+rejection: see rejections.py.
 """
 
 import re
@@ -29,12 +30,13 @@ class ModelName:
 @dataclass(frozen=True, slots=True)
 class Rule:
     protocol: Protocol | None  # None for any.
+    host: str  # A glob over `authority`.
     family: str | None  # With this, `model` is tried on the vendor's spelling of the name, and not the host's.
     model: str  # A regular expression, searched for in the lower-case name.
     settings: Json
 
-    def fits(self, protocol: Protocol, at_host: str, at_vendor: ModelName) -> bool:
-        if self.protocol not in (None, protocol):
+    def fits(self, protocol: Protocol, host: str, at_host: str, at_vendor: ModelName) -> bool:
+        if self.protocol not in (None, protocol) or not fnmatchcase(host, self.host):
             return False
         if self.family is None:
             return re.search(self.model, at_host) is not None
@@ -73,23 +75,27 @@ class Preset:
     hosts: tuple[str, ...]  # Globs over `authority`.
     key_variable: str | None
     open_weights_only: bool  # A closed model's name, such as Claude's, can only be an alias here.
+    assumed: tuple[Rule, ...]  # Of a model whose family does not say otherwise.
     rules: tuple[Rule, ...]
 
     def serves(self, base_url: str) -> bool:
         return any(fnmatchcase(authority(base_url), host) for host in self.hosts)
 
 
-def settings_for(preset: Preset | None, protocol: Protocol, model: str) -> Iterator[Json]:
+def settings_for(preset: Preset | None, protocol: Protocol, base_url: str, model: str) -> Iterator[Json]:
     """Yield the settings of each rule that fits, in the order in which they apply."""
+    host = authority(base_url)
     at_host = model.lower()
     at_vendor = identify(preset, at_host)
     rules = _DEFAULT_RULES
+    if preset:
+        rules += preset.assumed
     if at_vendor.family:
         rules += at_vendor.family.rules
     if preset:
         rules += preset.rules
     for rule in rules:
-        if rule.fits(protocol, at_host, at_vendor):
+        if rule.fits(protocol, host, at_host, at_vendor):
             yield rule.settings
 
 
@@ -129,16 +135,17 @@ def _read_files() -> tuple[Json, Json]:
 def _read_rule(row: Json, family: str | None = None) -> Rule:
     settings = dict(row)
     protocol = settings.pop("protocol", None)
+    host = settings.pop("host", "*")
     family = settings.pop("family", family)
     model = settings.pop("model", "")
-    return Rule(protocol, family, model, settings)
+    return Rule(protocol, host, family, model, settings)
 
 
-def _read_rules(name: str) -> tuple[Rule, ...]:
+def _read_rules(name: str, key: str = "rules") -> tuple[Rule, ...]:
     table = _PRESET_TABLES[name]
-    rules = tuple(_read_rule(row) for row in table.get("rules", ()))
+    rules = tuple(_read_rule(row) for row in table.get(key, ()))
     if "like" in table:
-        return _read_rules(table["like"]) + rules
+        return _read_rules(table["like"], key) + rules
     return rules
 
 
@@ -150,6 +157,7 @@ def _read_preset(name: str) -> Preset:
         hosts=tuple(table.get("hosts", ())),
         key_variable=table.get("key_variable"),
         open_weights_only=table.get("open_weights_only", False),
+        assumed=_read_rules(name, "assumed"),
         rules=_read_rules(name),
     )
 

@@ -82,6 +82,30 @@ EXPECTED = {
     "ollama": ("qwen3", "127.0.0.1:11434/v1/chat/completions", {"max_tokens": 128000, "reasoning_effort": "max"}),
     "vllm": ("m", "127.0.0.1:8000/v1/chat/completions", {"chat_template_kwargs.enable_thinking": True}),
     "llamacpp": ("m", "127.0.0.1:8080/v1/chat/completions", {"max_tokens": 128000, "max_completion_tokens": None}),
+    "sglang": ("m", "127.0.0.1:30000/v1/chat/completions", {"chat_template_kwargs.enable_thinking": True}),
+    "kimi-coding": ("k3", "api.kimi.com:443/coding/v1/messages", {"output_config.effort": "max"}),
+    "glm-coding": ("glm-5.4", "api.z.ai:443/api/coding/paas/v4/chat/completions", {"reasoning_effort": "max"}),
+    "together": ("m", "api.together.ai:443/v1/chat/completions", {"reasoning.enabled": True, "max_tokens": 128000}),
+    "fireworks": ("m", "api.fireworks.ai:443/inference/v1/chat/completions", {"reasoning_effort": "high"}),
+    "cerebras": ("kimi-k3", "api.cerebras.ai:443/v1/chat/completions", {"reasoning_effort": "max", "max_tokens": None}),
+    "deepinfra": ("m", "api.deepinfra.com:443/v1/openai/chat/completions", {"reasoning_effort": "high"}),
+    "nvidia": ("m", "integrate.api.nvidia.com:443/v1/chat/completions", {"chat_template_kwargs.enable_thinking": True}),
+    "huggingface": (
+        "openai/gpt-oss-20b:groq",
+        "router.huggingface.co:443/v1/chat/completions",
+        {"reasoning_effort": "high"},
+    ),
+    "vercel": (
+        "anthropic/claude-opus-5",
+        "ai-gateway.vercel.sh:443/v1/chat/completions",
+        {"providerOptions.gateway.caching": "auto"},
+    ),
+    "siliconflow": (
+        "m",
+        "api.siliconflow.com:443/v1/chat/completions",
+        {"enable_thinking": True, "reasoning_effort": None},
+    ),
+    "volcengine": ("m", "ark.cn-beijing.volces.com:443/api/v3/chat/completions", {"thinking.type": "enabled"}),
     "lmstudio": ("m", "127.0.0.1:1234/v1/chat/completions", {"max_tokens": 128000}),
 }
 
@@ -116,7 +140,7 @@ def through(destination, client, body):
 @pytest.mark.parametrize("preset", EXPECTED)
 def test_each_preset_makes_its_vendors_request(route, preset):
     model, url, wanted = EXPECTED[preset]
-    client = CHAT if preset in ("anthropic", "minimax") else MESSAGES
+    client = CHAT if preset in ("anthropic", "minimax", "kimi-coding") else MESSAGES
     destination = route(provider(preset), model, client)
     request, _ = through(destination, client, ASK[client])
     assert {path: dig(request, path) for path in ("model", *wanted)} == {"model": model} | wanted
@@ -139,7 +163,7 @@ def test_odd_shapes_never_crash(route, preset):
         "input",
     )
     for protocol in PRESETS[preset].urls:
-        destination = route(f"{provider(preset)}, protocol: {protocol}", EXPECTED[preset][0])
+        destination = route(f"{provider(preset)}, protocol: {protocol}", EXPECTED.get(preset, "m")[0])
         for odd in (None, 7, "required", [None, {"type": []}], {"type": {}, "effort": []}):
             messages = [odd, {"role": odd, "content": odd, "tool_calls": odd}]
             assert (

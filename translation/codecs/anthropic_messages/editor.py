@@ -12,7 +12,7 @@ type _Key = Literal[
     "context_management", "edits", "output_config", "effort", "format", "schema", "output_format",
     "thinking", "type", "budget_tokens", "display", "block_binding",
     "tools", "name", "input_schema", "strict", "tool_choice", "disable_parallel_tool_use",
-    "messages", "role", "content", "signature", "data",
+    "messages", "role", "content", "signature", "data", "user_id",
 ]  # fmt: skip
 type _Path = tuple[_Key, ...]
 type _Object = dict[_Key, Any]
@@ -38,6 +38,7 @@ class MessagesEditor(RequestEditor):
     _OUTPUT_SCHEMA: ClassVar[_Path] = ("output_config", "format", "schema")
     _TOOLS: ClassVar[_Path] = ("tools",)
     _HINTS: ClassVar[tuple[_Path, ...]] = (("metadata",), ("service_tier",), ("thinking", "display"), *_VENDOR_FIELDS)
+    _USER_IDS: ClassVar[tuple[_Path, ...]] = (("metadata", "user_id"),)
     _REASONING_OBJECTS: ClassVar[tuple[_Path, ...]] = (("thinking",), ("output_config",))
 
     def set_model(self, model: str) -> None:

@@ -73,12 +73,18 @@ class ChatEditor(OpenAIEditor):
             position = self._body.get(*_SWITCHES[switch].path)
             if position is not None:
                 return bool(position != _SWITCHES[switch].off)
+        if switch == "reasoning" and self._body.get("reasoning"):
+            return self.sent_effort != "none" and self._body.get("reasoning", "enabled") is not False
         return super().asks_for_reasoning(switch)
 
     def turn_reasoning_off(self, switch: ReasoningSwitch, loss: str, *, on_by_default: bool) -> None:
         if switch in _SWITCHES:
             self._body.set(*_SWITCHES[switch].path, to=_SWITCHES[switch].off, loss=loss)
             self.set_effort(None)
+        elif switch == "reasoning":
+            off: _Object = {"effort": "none"}
+            self._body.set("reasoning", to=off, loss=loss)
+            self._body.discard("reasoning_effort")
         else:
             self.set_effort("none", loss)
 
@@ -93,6 +99,14 @@ class ChatEditor(OpenAIEditor):
         was_set_by_client = self._body.get(path[0]) != defaults.get(path[0])
         if not was_set_by_client:
             self._body.set(*path, to=position)
+
+    def withdraw_reasoning_off(self, switch: ReasoningSwitch, loss: str) -> None:
+        if switch in _SWITCHES and self._body.get(*_SWITCHES[switch].path) == _SWITCHES[switch].off:
+            self._body.remove(*_SWITCHES[switch].path, loss=loss)
+            self.set_effort("none")
+        elif switch == "reasoning" and self._body.get("reasoning") and not self.asks_for_reasoning(switch):
+            self._body.remove("reasoning", loss=loss)
+            self.set_effort("none")
 
     def move_effort(self, switch: ReasoningSwitch) -> None:
         """OpenRouter reads it where Responses has it."""

@@ -9,7 +9,8 @@ from crosswire.translation.editor_openai import SHARED_HINTS, OpenAIEditor, Shar
 
 type _Key = SharedKey | Literal[
     "max_output_tokens", "text", "format", "schema", "verbosity", "context", "include", "client_metadata",
-    "context_management", "input", "content", "output", "encrypted_content", "id",
+    "context_management", "input", "content", "output", "encrypted_content", "id", "instructions", "role",
+    "previous_response_id", "conversation",
 ]  # fmt: skip
 type _Path = tuple[_Key, ...]
 type _Object = dict[_Key, Any]
@@ -45,6 +46,19 @@ class ResponsesEditor(OpenAIEditor):
             by_schema: _Object = {"type": "json_schema", "name": "response", "schema": {"type": "object"}}
             self._body.set("text", "format", to=by_schema)
 
+    def move_instructions_to_history(self) -> None:
+        """Not in a history that the provider holds: a message would stay in it, and instructions last one turn."""
+        continues_held_history = self._body.get("previous_response_id") or self._body.get("conversation")
+        if continues_held_history or self._body.get("store") is not False:
+            return
+        instructions = self._body.get("instructions")
+        items = self._body.get("input")
+        if isinstance(items, str):
+            items = [_message("user", items)]
+        if instructions and isinstance(instructions, str) and isinstance(items, list):
+            self._body.set("input", to=[_message("developer", instructions), *items])
+            self._body.discard("instructions")
+
     def reasoning_signatures(self) -> Iterator[str]:
         for item in self._body.objects("input"):
             if _is_reasoning(item):
@@ -69,6 +83,10 @@ class ResponsesEditor(OpenAIEditor):
             parts: list[_Object] = objects(item.get("content") or item.get("output"))
             for part in parts:
                 yield part.get("type")
+
+
+def _message(role: str, text: str) -> _Object:
+    return {"type": "message", "role": role, "content": text}
 
 
 def _is_reasoning(item: _Object) -> bool:
