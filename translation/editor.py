@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, ClassVar, Literal
 
-from crosswire.protocol import Json
+from crosswire.protocol import Json, jsonio
 from crosswire.translation.editable import EditableBody, Paths, merged, objects
 from crosswire.translation.losses import Losses
 
@@ -26,6 +26,11 @@ type MediaKind = Literal["image", "document"]
 type SchemaEdit = Callable[[Any], Any]
 
 _PATHS: Paths[str] = Paths()
+SCHEMA_IN_PROMPT = "the provider enforces no schema, so the prompt asks for it"
+
+
+def demand_for_json(schema: object) -> str:
+    return f"Answer with one JSON object that follows this JSON Schema: {jsonio.dumps_text(schema)}"
 
 
 class RequestEditor(ABC):
@@ -112,6 +117,13 @@ class RequestEditor(ABC):
             limit = self._body.get(*path)
             if isinstance(limit, int) and limit > maximum:
                 self._body.set(*path, to=maximum, loss=loss)
+
+    def drop_negative_output_limit(self, default: int) -> None:
+        """Local servers read it as no limit, and others reject it. `default` is for a protocol that demands one."""
+        for path in self._LIMITS:
+            limit = self._body.get(*path)
+            if isinstance(limit, int) and limit < 0:
+                self._body.remove(*path)
 
     def rename_output_limit(self, name: LimitName | None) -> None:
         """Where the limit has several names, use this one. None means the one that most servers know."""

@@ -1,6 +1,7 @@
 """A provider as the user set it up, and one of its models as the place that a request goes to."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from crosswire.addon.provider.presets import Preset
@@ -20,6 +21,25 @@ class Timeouts:
 
 
 @dataclass(frozen=True, slots=True)
+class Api:
+    """One of a cloud's APIs."""
+
+    models: str  # A regular expression, searched for in a model's lower-case name.
+    protocol: Protocol
+    base_url: str
+
+
+@dataclass(frozen=True, slots=True)
+class TokenSource:
+    """Where a provider that has no fixed key gets its tokens."""
+
+    login: str  # Names a file in auth/logins/.
+    region: str = ""
+    scope: str = ""
+    command: tuple[str, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Provider:
     name: str
     protocol: Protocol
@@ -30,6 +50,14 @@ class Provider:
     preset: Preset | None = field(default=None, repr=False)
     # Compared, as every field must be for a cache to be keyed by a provider, but a dict cannot be hashed.
     settings: Json = field(default_factory=dict, repr=False, hash=False)
+    token_source: TokenSource | None = None
+    apis: tuple[Api, ...] = ()  # Where the protocol and the address depend on the model.
+
+    def for_model(self, model: str) -> "Provider":
+        for api in self.apis:
+            if re.search(api.models, model.lower()):
+                return replace(self, protocol=api.protocol, base_url=api.base_url)
+        return self
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,8 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
         _fit_user_ids(editor, profile.user_ids)
     if destination.provider.preset and not profile.target.full_dialect:
         editor.drop_vendor_fields("only the protocol's own vendor takes it")
+    if destination.kind == "configured":
+        editor.drop_negative_output_limit(profile.target.default_max_tokens)
     _fit_output_limit(editor, profile, translated=destination.translated)
     _ask_for_caching(editor, profile, translated=destination.translated)
     history.fit(editor, profile, translated=destination.translated)

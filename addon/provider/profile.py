@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from crosswire.addon.provider.presets import Preset, authority, settings_for
+from crosswire.addon.telemetry.prices import Price
 from crosswire.protocol import Json, Protocol
 from crosswire.translation.context import Target
 from crosswire.translation.editable import merged
@@ -45,6 +46,7 @@ class Profile:
     headers: Mapping[str, str] = field(default_factory=dict)
     extra_body: Json = field(default_factory=dict)
     drop_fields: tuple[str, ...] = ()
+    price: Price | None = None
 
     # Only presets set these.
     max_input_tokens: int | None = None  # Where a part of the window is kept for the output, whatever is asked for.

@@ -77,6 +77,7 @@ class Preset:
     open_weights_only: bool  # A closed model's name, such as Claude's, can only be an alias here.
     assumed: tuple[Rule, ...]  # Of a model whose family does not say otherwise.
     rules: tuple[Rule, ...]
+    cloud: Json  # How a cloud is addressed and logged in to: see clouds/.
 
     def serves(self, base_url: str) -> bool:
         return any(fnmatchcase(authority(base_url), host) for host in self.hosts)
@@ -159,6 +160,7 @@ def _read_preset(name: str) -> Preset:
         open_weights_only=table.get("open_weights_only", False),
         assumed=_read_rules(name, "assumed"),
         rules=_read_rules(name),
+        cloud=table.get("cloud", {}),
     )
 
 

@@ -193,3 +193,19 @@ def test_a_user_id_that_the_provider_rejects_is_sent_as_a_digest(route, entry, c
     got = request.get("user") or request.get("safety_identifier") or request["metadata"]["user_id"]
     assert (got == user) == is_kept
     assert is_kept or (got.startswith("user-") and len(got) == 37)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "name", "limit"),
+    [(CHAT, "max_tokens", None), (RESPONSES, "max_output_tokens", None), (MESSAGES, "max_tokens", 32_000)],
+)
+def test_a_negative_limit_is_no_limit(route, protocol, name, limit):
+    assert sent(route(f"preset: vllm, protocol: {protocol}"), {name: -1})[0].get(name) == limit
+
+
+def test_a_messages_provider_that_enforces_no_schema_is_asked_for_it_in_the_prompt(route):
+    body = {"system": "Be brief.", "output_config": {"format": {"type": "json_schema", "schema": {"type": "object"}}}}
+    request, losses = sent(route("preset: minimax, json_output: object_only"), body)
+    first, demand = request["system"]
+    assert (first["text"], "output_config" in request, losses) == ("Be brief.", False, ["output_config.format"])
+    assert demand["text"].endswith('{"type":"object"}')

@@ -150,7 +150,7 @@ def test_each_preset_makes_its_vendors_request(route, preset):
     assert auth in asyncio.run(login.authenticate(endpoint(destination.provider, "generate"), [], b""))
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", [name for name, preset in PRESETS.items() if "apis" not in preset.cloud])
 def test_odd_shapes_never_crash(route, preset):
     names = (
         "thinking",

@@ -5,14 +5,23 @@ from typing import Any, ClassVar, Literal
 
 from crosswire.protocol import Json
 from crosswire.translation.editable import EditableBody, Paths, objects
-from crosswire.translation.editor import MediaKind, ReasoningSwitch, RequestEditor, SchemaEdit, ThinkingMode
+from crosswire.translation.editor import (
+    SCHEMA_IN_PROMPT,
+    JsonOutput,
+    MediaKind,
+    ReasoningSwitch,
+    RequestEditor,
+    SchemaEdit,
+    ThinkingMode,
+    demand_for_json,
+)
 
 type _Key = Literal[
     "model", "max_tokens", "temperature", "top_p", "top_k", "metadata", "service_tier", "diagnostics", "safeguards",
     "context_management", "edits", "output_config", "effort", "format", "schema", "output_format",
     "thinking", "type", "budget_tokens", "display", "block_binding",
     "tools", "name", "input_schema", "strict", "tool_choice", "disable_parallel_tool_use",
-    "messages", "role", "content", "signature", "data", "user_id",
+    "messages", "role", "content", "signature", "data", "user_id", "system", "text",
 ]  # fmt: skip
 type _Path = tuple[_Key, ...]
 type _Object = dict[_Key, Any]
@@ -47,6 +56,10 @@ class MessagesEditor(RequestEditor):
     def drop_vendor_fields(self, loss: str) -> None:
         for path in _VENDOR_FIELDS:
             self._body.remove(*path, loss=loss)
+
+    def drop_negative_output_limit(self, default: int) -> None:
+        if (self.output_limit or 0) < 0:
+            self._body.set("max_tokens", to=default)
 
     def drop_clashing_sampling(self) -> None:
         if self._body.get("temperature") is not None:
@@ -170,6 +183,16 @@ class MessagesEditor(RequestEditor):
         self._body.remove("output_config", "format", loss=loss)
         self._body.remove("output_format", loss=loss)  # Its name while it was in beta.
 
+    def ask_for_json_by(self, form: JsonOutput) -> None:
+        schema = self._body.get(*self._OUTPUT_SCHEMA) or self._body.get("output_format", "schema")
+        if form != "object" or not schema:
+            return
+        self.drop_json_output(SCHEMA_IN_PROMPT)
+        system = self._body.get("system") or []
+        if isinstance(system, str):
+            system = [_text_block(system)]
+        self._body.set("system", to=[*objects(system), _text_block(demand_for_json(schema))])
+
     def reasoning_signatures(self) -> Iterator[str]:
         for message in self._body.objects("messages"):
             for block in _blocks(message):
@@ -210,6 +233,10 @@ class MessagesEditor(RequestEditor):
     def add_reasoning_to_tool_calls(self) -> None:
         if self.thinking_mode != "off":
             self._body.edit_each("messages", _with_thinking_block)
+
+
+def _text_block(text: str) -> _Object:
+    return {"type": "text", "text": text}
 
 
 def _blocks(holder: _Object) -> list[_Object]:

@@ -3,10 +3,17 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from crosswire.protocol import Json, jsonio
+from crosswire.protocol import Json
 from crosswire.translation.codecs.openai_chat_completions import editor_messages as messages
 from crosswire.translation.editable import EditableBody, objects
-from crosswire.translation.editor import JsonOutput, LimitName, MediaKind, ReasoningSwitch
+from crosswire.translation.editor import (
+    SCHEMA_IN_PROMPT,
+    JsonOutput,
+    LimitName,
+    MediaKind,
+    ReasoningSwitch,
+    demand_for_json,
+)
 from crosswire.translation.editor_openai import SHARED_HINTS, OpenAIEditor, SharedKey
 
 type _Key = SharedKey | LimitName | Literal[
@@ -129,11 +136,9 @@ class ChatEditor(OpenAIEditor):
             self._move_output_schema_to_prompt()
 
     def _move_output_schema_to_prompt(self) -> None:
-        schema = jsonio.dumps_text(self._body.get(*self._OUTPUT_SCHEMA))
-        demand = messages.system_message(f"Answer with one JSON object that follows this JSON Schema: {schema}")
+        demand = messages.system_message(demand_for_json(self._body.get(*self._OUTPUT_SCHEMA)))
         any_object: _Object = {"type": "json_object"}
-        loss = "the provider enforces no schema, so the prompt asks for it"
-        self._body.set("response_format", to=any_object, loss=loss)
+        self._body.set("response_format", to=any_object, loss=SCHEMA_IN_PROMPT)
         self._body.set("messages", to=[demand, *self._messages()])
 
     def reasoning_signatures(self) -> Iterator[str]:
