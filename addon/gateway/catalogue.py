@@ -15,6 +15,13 @@ from crosswire.translation.wire import ModelInfo, Wire
 USUAL_NAMES = {
     "openai": ("gpt-6.3-astra", "gpt-6.2-sol", "gpt-6.1-terra", "gpt-6-luna", "gpt-5.5", "gpt-5.4", "gpt-5.4-mini"),
     "anthropic": ("claude-opus-5-6", "claude-sonnet-5-6", "claude-haiku-5-5", "claude-sonnet-5", "claude-haiku-4-5"),
+    "gemini": (
+        "gemini-3.1-pro-preview",
+        "gemini-3.8-flash",
+        "gemini-3.5-flash-lite",
+        "gemini-2.5-pro",
+        "gemini-2.5-flash",
+    ),
 }
 _PREFIX_PATTERN = re.compile(r"\^?([\w/:-]+)(\*|\(\.[+*]\))\$?")  # As in `anthropic/*` or `^anthropic/(.+)$`.
 

@@ -87,8 +87,12 @@ def provider_headers(
                 value = headers[name] + b"," + value
             headers[name] = value
     if destination.profile.wants_user_agent:
-        headers |= {b"user-agent": value for name, value in client_headers if name.lower() == b"user-agent"}
+        headers.update(_user_agent(client_headers))
     return list(wire.provider_headers(headers, configured).items())
+
+
+def _user_agent(client_headers: Sequence[Header]) -> list[Header]:
+    return [(name.lower(), value) for name, value in client_headers if name.lower() == b"user-agent"]
 
 
 def _knows_newest_version(profile: Profile) -> bool:
