@@ -1,35 +1,38 @@
 """The ways to log in to a provider, one file each.
 
-A profile's `auth: x-api-key` names the file `x_api_key.py`, whose class `Scheme` is a `Login`.
+A profile's `auth: x-api-key` names the file `x_api_key.py`, whose class `Scheme` is a `Login`. A provider with no
+fixed key gets a token from `logins/`, which is then sent as a key would be.
 """
 
 import importlib
 import pkgutil
+import re
+from functools import cache
 
-from crosswire.addon.provider.destination import Destination, Provider
+from crosswire.addon.provider.auth.logins import LoginFailure, Token, TokenCache
+from crosswire.addon.provider.destination import Destination, TokenSource
 from crosswire.addon.upstream.interface import Endpoint, Sender
 from crosswire.protocol import Header
 
-NAMES = tuple(module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__))
+NAMES = tuple(module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__) if not module.ispkg)
+
+_CREDENTIAL_HEADER = re.compile(rb"authorization|(.*-)?api-key")
 
 
 class Login:
-    """One key at one provider. It lasts until the routes file changes, so it can hold a token between requests.
+    """How one request proves who sends it. This base class adds no credentials."""
 
-    This base class adds no credentials. A scheme that asks a token service does so with `upstream.fetch` and `send`.
-    """
+    expiry_statuses: tuple[int, ...] = (401,)  # What the provider answers to credentials that have expired.
 
-    def __init__(self, provider: Provider, key: str | None, send: Sender) -> None:
-        self.provider = provider
+    def __init__(self, key: str | None = None) -> None:
         self.key = key
-        self.send = send
 
     async def credentials(self, endpoint: Endpoint, headers: list[Header], body: bytes) -> list[Header]:
         """Return the headers that prove who sends this request, named in lower case. May raise a `Failure`."""
         return []
 
     async def refresh(self) -> bool:
-        """Hear that the provider answered 401. Return whether new credentials make a retry worthwhile."""
+        """Hear of one of `expiry_statuses`. Return whether new credentials make a retry worthwhile."""
         return False
 
     async def authenticate(self, endpoint: Endpoint, headers: list[Header], body: bytes) -> list[Header]:
@@ -51,23 +54,59 @@ class KeyInHeader(Login):
         return [(self.header, self.prefix + self.key.encode())]
 
 
+class TokenLogin(Login):
+    """Remembers which token its request was sent with, so that many rejections of one token renew it once."""
+
+    expiry_statuses = (401, 403)  # AWS answers 403.
+
+    def __init__(self, cache: TokenCache, scheme: str) -> None:
+        super().__init__()
+        self._cache = cache
+        self._scheme = scheme
+        self._sent: Token | None = None
+
+    async def credentials(self, endpoint: Endpoint, headers: list[Header], body: bytes) -> list[Header]:
+        if any(_CREDENTIAL_HEADER.fullmatch(name) for name, _ in headers):
+            return []  # The routes file has its own, in `headers`.
+        token = await self._cache.get()
+        self._sent = token
+        as_key = _with_key(token.scheme or self._scheme, token.text)
+        return [*await as_key.credentials(endpoint, headers, body), *token.headers]
+
+    async def refresh(self) -> bool:
+        if self._sent is None:
+            return False
+        self._cache.discard(self._sent)
+        try:
+            token = await self._cache.get()
+        except LoginFailure:
+            return True  # The retry meets this failure, which says more than the provider's rejection.
+        return token.text != self._sent.text
+
+
 class Logins:
     """The logins of one version of the routes file."""
 
-    def __init__(self, send: Sender) -> None:
-        self._send = send
-        self._known: dict[tuple[str, str, str | None], Login] = {}
+    def __init__(self, send: Sender | None = None) -> None:
+        self._caches: dict[tuple[str, TokenSource], TokenCache] = {}
 
     def get(self, destination: Destination, key: str | None) -> Login:
-        provider = destination.provider
         if destination.kind != "configured":
-            return Login(provider, None, self._send)  # `original` gets the client's own credentials.
-        scheme = destination.profile.auth
-        identity = (provider.name, scheme, key)
-        login = self._known.get(identity)
-        # A request that began before the routes file changed may still come with the provider as it was.
-        if login is None or login.provider is not provider:
-            module = importlib.import_module(f"{__name__}.{scheme.replace('-', '_')}")
-            login = module.Scheme(provider, key, self._send)
-            self._known[identity] = login
-        return login
+            return Login()  # `original` gets the client's own credentials.
+        provider = destination.provider
+        if provider.token_source is None:
+            return _with_key(destination.profile.auth, key)
+        identity = (provider.name, provider.token_source)
+        if identity not in self._caches:
+            self._caches[identity] = TokenCache(*identity)
+        return TokenLogin(self._caches[identity], destination.profile.auth)
+
+
+def _with_key(scheme: str, key: str | None) -> Login:
+    return _scheme_class(scheme)(key)
+
+
+@cache
+def _scheme_class(scheme: str) -> type[Login]:
+    found: type[Login] = importlib.import_module(f"{__name__}.{scheme.replace('-', '_')}").Scheme
+    return found

@@ -11,7 +11,7 @@ HEADERS = {"bearer": (b"authorization", b"Bearer k"), "x-api-key": (b"x-api-key"
 
 
 def authenticate(destination, key, headers=()):
-    return asyncio.run(Logins(send=None).get(destination, key).authenticate(ENDPOINT, list(headers), b"{}"))
+    return asyncio.run(Logins().get(destination, key).authenticate(ENDPOINT, list(headers), b"{}"))
 
 
 @pytest.mark.parametrize("scheme", HEADERS)
@@ -31,9 +31,5 @@ def test_original_gets_no_key_of_ours(route):
     assert authenticate(replace(route("preset: anthropic"), kind="original"), "k") == []
 
 
-def test_a_login_lasts_between_requests_and_belongs_to_one_key(route):
-    destination = route("preset: anthropic")
-    logins = Logins(send=None)
-    assert logins.get(destination, "a") is logins.get(destination, "a")
-    assert logins.get(destination, "a") is not logins.get(destination, "b")
-    assert asyncio.run(logins.get(destination, "a").refresh()) is False
+def test_a_fixed_key_is_not_worth_a_retry(route):
+    assert asyncio.run(Logins().get(route("preset: anthropic"), "a").refresh()) is False
