@@ -16,11 +16,11 @@ from crosswire.addon.config import Config, ConfigError, load_config
 from crosswire.addon.config.routes_file import SHIPPED, RoutesFile
 from crosswire.addon.gateway.dispatch import Gateway
 from crosswire.addon.gateway.services import Services
-from crosswire.addon.mitm import client_socket, connection, dialling, hooks, layer, replay, settings
+from crosswire.addon.mitm import client_socket, dialling, hooks, layer, replay, server_options, settings
 from crosswire.addon.mitm.head import is_local
-from crosswire.addon.mitm.pool import Pool
 from crosswire.addon.mitm.stream import Traffic
 from crosswire.addon.telemetry.transcript import FLOW_KEY
+from crosswire.addon.upstream.pool import Pool
 
 # The modes in which a client can present an access key.
 _HTTP_MODES = (mode_specs.RegularMode, mode_specs.UpstreamMode, mode_specs.ReverseMode)
@@ -34,7 +34,7 @@ class Crosswire:
 
     def __init__(self) -> None:
         self.traffic: Traffic | None = None  # None until a routes file has been read.
-        self._pool = Pool()
+        self._pool = Pool(server_options.read)
         self._file: RoutesFile | None = None
         self._undo = ExitStack()  # Everything that is changed in mitmproxy, for `done` to put back.
         self._has_explained_ca = False
@@ -66,13 +66,14 @@ class Crosswire:
 
     def running(self) -> None:
         self._undo.enter_context(hooks.fast_dispatch(ctx.master))
+        self._pool.start()
+        self._undo.callback(self._pool.close)
         chores = asyncio.create_task(self._do_chores())
         self._undo.callback(chores.cancel)
 
     def done(self) -> asyncio.Task[None] | None:
         """mitmproxy awaits the task when it exits. When it reloads the script, it would refuse a coroutine."""
         self._undo.close()
-        self._pool.close_idle(older_than=0)
         if self.traffic is None:
             return None
         return asyncio.create_task(self.traffic.gateway.services.close())
@@ -126,11 +127,11 @@ class Crosswire:
 
     def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
         config = self._config
-        if data.client is not connection.OWNER and (config is None or config.offline):
+        if config is None or config.offline:
             data.server.error = "Crosswire is offline."
 
     async def server_connected(self, data: server_hooks.ServerConnectionHookData) -> None:
-        if self._config and data.client is not connection.OWNER and not is_local(data.client):
+        if self._config and not is_local(data.client):
             await dialling.judge_connection(data.client, data.server, self._config)
 
     async def request(self, flow: http.HTTPFlow) -> None:
@@ -174,4 +175,3 @@ class Crosswire:
         while True:
             await asyncio.sleep(_CHORE_SECONDS)
             self._refresh_config()
-            self._pool.close_idle()

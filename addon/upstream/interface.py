@@ -16,7 +16,8 @@ class Endpoint(NamedTuple):
 class Listener(Protocol):
     """Hears of one request to a provider. The last call is `on_end` or `on_error`."""
 
-    def on_connected(self) -> None: ...
+    def on_connected(self) -> None:
+        """The request is being sent. Called again if it never reached the provider, and is sent again."""
 
     def on_head(self, status: int, headers: list[Header]) -> None: ...
 

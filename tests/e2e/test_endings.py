@@ -20,13 +20,13 @@ WHOLE = json.dumps(replies.whole(CHAT, Answer(SENTENCE))).encode()
 REPLY = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(WHOLE), WHOLE)
 
 each_client = pytest.mark.parametrize("connect", [Http1Client, Http2Client])
-each_transport = pytest.mark.parametrize("name", ["", "tls-", "h2-"], ids=["plain", "tls", "h2"])
+each_transport = pytest.mark.parametrize("name", ["", "tls-"], ids=["plain", "tls"])
 
 
 @pytest.fixture(scope="module")
 def providers(provider, authority):
-    with Provider(tls=authority) as http1, Provider(tls=authority, http2=True) as http2:
-        yield {"": provider, "tls-": http1, "h2-": http2}
+    with Provider(tls=authority) as secure:
+        yield {"": provider, "tls-": secure}
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +131,7 @@ def test_fifty_requests_on_one_http2_connection_run_at_once(proxy, provider):
     assert texts == [f"For {number}" for number in range(50)]
 
 
-@pytest.mark.parametrize(("connect", "name"), [(Http1Client, ""), (Http2Client, ""), (Http1Client, "h2-")])
+@pytest.mark.parametrize(("connect", "name"), [(Http1Client, ""), (Http2Client, ""), (Http1Client, "tls-")])
 def test_a_slow_client_slows_the_provider_and_misses_nothing(proxy, providers, connect, name):
     providers[name].reset(flood := Flood())
     with connect(proxy) as client:

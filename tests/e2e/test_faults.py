@@ -31,8 +31,8 @@ either_way = pytest.mark.parametrize("stream", [True, False], ids=["streamed", "
 
 @pytest.fixture(scope="module")
 def secure(authority):
-    with Provider(tls=authority) as http1, Provider(tls=authority, http2=True) as http2:
-        yield {"tls-": http1, "h2-": http2}
+    with Provider(tls=authority) as running:
+        yield {"tls-": running}
 
 
 @pytest.fixture(scope="module")
@@ -99,10 +99,9 @@ def test_a_fault_after_the_first_token_is_never_a_success(proxy, provider, fault
 
 @pytest.mark.parametrize("late", [False, True])
 @pytest.mark.parametrize("fault", ["cut", "reset"])
-@pytest.mark.parametrize("name", ["tls-", "h2-"])
-def test_a_dropped_tls_connection_is_an_error(proxy, secure, name, fault, late):
-    secure[name].script = lambda request: broken(request, fault, late=late)
-    assert "Connection lost" in ask(proxy, MESSAGES, f"{name}{CHAT}/m").error
+def test_a_dropped_tls_connection_is_an_error(proxy, secure, fault, late):
+    secure["tls-"].script = lambda request: broken(request, fault, late=late)
+    assert "Connection lost" in ask(proxy, MESSAGES, f"tls-{CHAT}/m").error
 
 
 @pytest.mark.parametrize("served", PROTOCOLS)

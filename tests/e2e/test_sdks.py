@@ -182,19 +182,19 @@ def test_a_loop_of_whole_replies_finishes_by_base_url(by_base_url, provider, cli
 
 
 @pytest.mark.parametrize("client_version", ["HTTP/1.1", "HTTP/2"])
-@pytest.mark.parametrize(("name", "provider_version"), [("http1", "HTTP/1.1"), ("http2", "HTTP/2")])
+@pytest.mark.parametrize("name", ["http1", "http2"])
 @pytest.mark.parametrize(
     ("client_protocol", "provider_protocol"), [(MESSAGES, CHAT), (RESPONSES, MESSAGES), (CHAT, CHAT)]
 )
-def test_either_http_version_reaches_a_tls_provider_of_either(
-    by_https_proxy, tls_providers, client_protocol, provider_protocol, name, provider_version, client_version
+def test_either_http_version_reaches_a_tls_provider_whether_or_not_it_offers_http2(
+    by_https_proxy, tls_providers, client_protocol, provider_protocol, name, client_version
 ):
     versions = set()
     hooks = {"response": [lambda reply: versions.add(reply.http_version)]}
     http_client = httpx2.Client(http2=client_version == "HTTP/2", event_hooks=hooks)
     check_tool_loop(client_protocol, tls_providers[name], f"{name}-{provider_protocol}/m", http_client=http_client)
     assert versions == {client_version}
-    assert {request.connection.http_version for request in tls_providers[name].requests} == {provider_version}
+    assert {request.connection.http_version for request in tls_providers[name].requests} == {"HTTP/1.1"}
 
 
 @each_client

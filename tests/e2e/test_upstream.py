@@ -61,12 +61,11 @@ def _pipe(others):
 @pytest.fixture(scope="module")
 def servers(provider, authority):
     with (
-        Provider(tls=authority) as http1,
-        Provider(tls=authority, http2=True) as http2,
+        Provider(tls=authority) as secure,
         Server(lambda _: Raw.json("A web page"), tls=authority) as secure_site,
         Server(lambda _: Raw.json("A web page")) as site,
     ):
-        yield {"": provider, "tls-": http1, "h2-": http2}, {"https": secure_site, "http": site}
+        yield {"": provider, "tls-": secure}, {"https": secure_site, "http": site}
 
 
 @pytest.fixture(scope="module", params=["http", "https"])
@@ -91,7 +90,7 @@ def behind(company, **env):
     return {"args": ["--mode", f"upstream:{company.url}", "--upstream-auth", LOGIN], "env": env}
 
 
-@pytest.mark.parametrize("name", ["", "tls-", "h2-"], ids=["plain", "tls", "h2"])
+@pytest.mark.parametrize("name", ["", "tls-"], ids=["plain", "tls"])
 def test_providers_are_reached_through_the_proxy_and_never_see_its_login(proxy, company, servers, name):
     provider = servers[0][name]
     provider.reset(lambda _: Answer(SENTENCE))

@@ -49,6 +49,7 @@ class Raw:
 @dataclass(eq=False)
 class Connection:
     http_version: str
+    is_resumed: bool = False  # It took up an earlier TLS session.
     closed: threading.Event = field(default_factory=threading.Event)
 
 
@@ -63,13 +64,14 @@ class HttpRequest:
 
 
 class Server:
-    """Answers each request with `respond(request) -> Raw`. `tls` is an `Authority`; `http2` needs it."""
+    """Answers each request with `respond(request) -> Raw`. `tls` is an `Authority`; `http2` offers h2 too."""
 
     def __init__(self, respond, *, tls=None, http2=False, port=0):
         self.connections = []
         self._respond = respond
-        self._peer_class = _Http2Peer if http2 else _Http1Peer
-        self._context = tls and tls.server_context("h2" if http2 else "http/1.1")
+        self._context = tls and tls.server_context("http/1.1")
+        if http2:
+            self._context.set_alpn_protocols(["h2", "http/1.1"])
         self._socket = socket.create_server(("127.0.0.1", port), backlog=1024)
         self.port = self._socket.getsockname()[1]
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
@@ -99,7 +101,10 @@ class Server:
 
     async def _serve(self, reader, writer):
         writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        peer = self._peer_class(writer, self._respond)
+        secure = writer.get_extra_info("ssl_object")
+        peer_class = _Http2Peer if secure and secure.selected_alpn_protocol() == "h2" else _Http1Peer
+        peer = peer_class(writer, self._respond)
+        peer.connection.is_resumed = bool(secure and secure.session_reused)
         self.connections.append(peer.connection)
         try:
             with contextlib.suppress(

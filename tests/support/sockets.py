@@ -138,7 +138,8 @@ class SocketServer(socketserver.ThreadingTCPServer):
         peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         peer.settimeout(20)
         with suppress(OSError):
-            self.script(peer)
+            if peer.recv(1, socket.MSG_PEEK):  # A connection that is opened ahead of need waits for its test.
+                self.script(peer)
 
     def __exit__(self, *_):
         self.shutdown()

@@ -4,6 +4,8 @@ import logging
 
 from mitmproxy import exceptions, hooks, http
 from mitmproxy.addons.proxyserver import Proxyserver
+from mitmproxy.addons.tlsconfig import TlsConfig
+from mitmproxy.addons.upstream_auth import UpstreamAuth
 from mitmproxy.proxy.layers.http import HttpRequestHook
 from mitmproxy.test import taddons, tflow
 
@@ -27,7 +29,7 @@ def test_unloading_puts_back_everything_that_loading_changed(tmp_path):
         )
 
     async def load_and_unload():
-        with taddons.context(Proxyserver()) as context:
+        with taddons.context(Proxyserver(), TlsConfig(), UpstreamAuth()) as context:
             master = context.master
             master.options.add_option("termlog_verbosity", str, "info", "")
             before = observe(master)

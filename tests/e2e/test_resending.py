@@ -1,0 +1,156 @@
+"""A request that the provider never saw is sent again. One that it may have read is not."""
+
+import json
+import random
+import select
+import shutil
+import signal
+import socket
+import struct
+import subprocess
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support import replies
+from tests.support.faults import SENTENCE
+from tests.support.protocols import CHAT, MESSAGES, question
+from tests.support.provider import Provider
+from tests.support.proxy import free_port, routes_to, wait_until
+from tests.support.replies import Answer
+from tests.support.sockets import Http1Client, SocketServer, read_request
+
+WHOLE = json.dumps(replies.whole(CHAT, Answer(SENTENCE))).encode()
+REPLY = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(WHOLE), WHOLE)
+NGINX = """
+daemon off;
+pid nginx.pid;
+events {{}}
+http {{
+    access_log off;
+    client_body_temp_path body;
+    proxy_temp_path proxy;
+    fastcgi_temp_path fastcgi;
+    uwsgi_temp_path uwsgi;
+    scgi_temp_path scgi;
+    server {{
+        listen 127.0.0.1:{port} {ssl};
+        ssl_certificate {certificate};
+        ssl_certificate_key {certificate};
+        location / {{ proxy_pass {provider}; proxy_http_version 1.1; proxy_next_upstream off; }}
+    }}
+}}
+"""
+
+
+@pytest.fixture(scope="module")
+def bare():
+    with SocketServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def proxy(start_proxy, bare):
+    return start_proxy(routes_to(bare))
+
+
+def ask_in_turn(proxy, models, pause):
+    """The errors that the requests ended in."""
+    errors = []
+    with Http1Client(proxy) as client:
+        for model in models:
+            stream = client.post(MESSAGES, question(MESSAGES, f"{CHAT}/{model}"))
+            errors.append(client.outcome(MESSAGES, stream).error)
+            time.sleep(pause())
+    return list(filter(None, errors))
+
+
+def ask_side_by_side(proxy, clients, turns, pause):
+    """The errors, and the models that were asked for: each request has one of its own."""
+    models = [[f"m-{client}-{turn}" for turn in range(turns)] for client in range(clients)]
+    with ThreadPoolExecutor(clients) as threads:
+        errors = threads.map(lambda own: ask_in_turn(proxy, own, pause), models)
+        return [error for own in errors for error in own], Counter(model for own in models for model in own)
+
+
+def test_a_provider_that_closes_idle_connections_at_once_gets_each_request_once(proxy, bare):
+    chance = random.Random(1)
+    seen = []
+
+    def serve(peer):
+        while select.select([peer], [], [], chance.uniform(0.001, 0.01))[0]:
+            seen.append(json.loads(read_request(peer)[1])["model"])
+            peer.sendall(REPLY)
+
+    bare.script = serve
+    errors, asked = ask_side_by_side(proxy, 2, 200, lambda: chance.uniform(0, 0.01))
+    assert errors == []
+    assert Counter(seen) == asked
+    time.sleep(0.05)  # For the last connection to close.
+
+
+@pytest.mark.parametrize(
+    ("ending", "seconds"), [("close", 0), ("close", 0.3), ("reset", 0), ("reset", 0.3), ("both", 0.3)]
+)
+def test_a_request_that_was_read_and_dropped_is_not_sent_again(proxy, bare, ending, seconds):
+    seen = []
+
+    def serve(peer):
+        while True:
+            seen.append(json.loads(read_request(peer)[1])["model"])
+            if seen[-1] == "dropped":
+                break
+            peer.sendall(REPLY)
+        time.sleep(seconds)
+        if ending == "both":
+            peer.shutdown(socket.SHUT_WR)
+        if ending != "close":
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        peer.close()
+
+    bare.script = serve
+    [error] = ask_in_turn(proxy, ["first", "dropped"], lambda: 0.05)
+    assert "Connection lost" in error
+    assert seen == ["first", "dropped"]
+
+
+class Nginx:
+    def __init__(self, folder, provider, authority, scheme):
+        port = free_port()
+        self.url = f"{scheme}://127.0.0.1:{port}"
+        ssl = {"http": "", "https": "ssl"}[scheme]
+        settings = NGINX.format(port=port, ssl=ssl, certificate=authority.ca.with_name("server.pem"), provider=provider)
+        (folder / "nginx.conf").write_text(settings)
+        self.process = subprocess.Popen(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "error.log"])
+        wait_until((folder / "nginx.pid").exists, "nginx to listen")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait(10)
+
+
+@pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_reloading_nginx_neither_loses_nor_repeats_a_request(start_proxy, authority, tmp_path, scheme):
+    reloads = 0
+    with Provider() as provider, Nginx(tmp_path, provider.url, authority, scheme) as nginx:
+        proxy = start_proxy(routes_to(nginx))
+        with ThreadPoolExecutor(1) as thread:
+            asking = thread.submit(ask_side_by_side, proxy, 8, 120, lambda: 0.01)
+            while not asking.done():
+                nginx.process.send_signal(signal.SIGHUP)
+                reloads += 1
+                time.sleep(0.15)
+    errors, asked = asking.result()
+    assert reloads > 3
+    # Without TLS, nginx answers a request of the last microseconds with a bare reset, which proves nothing.
+    assert len(errors) <= {"http": 4, "https": 0}[scheme]
+    assert all("reset by peer" in error for error in errors)
+    seen = Counter(request.body["model"] for request in provider.requests)
+    assert seen <= asked
+    assert seen.total() == asked.total() - len(errors)
