@@ -9,41 +9,17 @@ from typing import BinaryIO, get_args
 import click
 
 from crosswire.addon.cli import checking, child, clients, environment, launch, probing, translating, trust, usage_report
+from crosswire.addon.cli.options import FILE, routes_option, users_routes
 from crosswire.addon.config import PLACEHOLDER_KEY, ConfigError, json_schema, load_config
 from crosswire.addon.config.routes_file import SHIPPED
 from crosswire.addon.telemetry.usage import Grouping
-from crosswire.protocol import Protocol, WireError, jsonio
+from crosswire.protocol import Json, Protocol, WireError, jsonio
 from crosswire.translation import Failure
 from crosswire.translation.registry import PROTOCOLS
 
 _PROTOCOL = click.Choice(PROTOCOLS, case_sensitive=False)
 _GROUPINGS: tuple[Grouping, ...] = get_args(Grouping.__value__)
 _PORT = click.IntRange(0, 65535)
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
-
-def _users_routes() -> Path:
-    folder = Path(click.get_app_dir("crosswire"))
-    if not folder.is_absolute():  # An empty or relative XDG_CONFIG_HOME would lead into the working folder.
-        folder = Path.home() / ".config" / "crosswire"
-    return folder / "routes.yaml"
-
-
-def _choose_routes(given: Path | None) -> Path:
-    """The working folder is never searched, or a cloned repository could redirect the user's keys."""
-    if given:
-        return given.expanduser().absolute()
-    if os.path.lexists(_users_routes()):
-        return _users_routes()
-    return SHIPPED
-
-
-_routes_option = click.option(
-    "--routes",
-    type=_FILE,
-    callback=lambda _context, _option, given: _choose_routes(given),
-    help="The routes file. The default is the one that `init` writes, or else the shipped one.",
-)
 _port_option = click.option("--port", "-p", type=_PORT, default=8080, show_default=True, help="The proxy's port.")
 
 
@@ -87,7 +63,7 @@ def crosswire(context: click.Context) -> None:
 
 
 @crosswire.command(context_settings={"allow_interspersed_args": False})
-@_routes_option
+@routes_option
 @click.argument("command", nargs=-1, required=True)
 def run(routes: Path, command: Sequence[str]) -> int:
     """Run COMMAND behind a proxy of its own."""
@@ -95,7 +71,7 @@ def run(routes: Path, command: Sequence[str]) -> int:
 
 
 @crosswire.command()
-@_routes_option
+@routes_option
 @click.option("--host", default=launch.LOOPBACK, show_default=True, help="Other machines also need `access_keys`.")
 @_port_option
 @click.option("--web", is_flag=True, help="Show each exchange in mitmweb.")
@@ -108,7 +84,7 @@ def serve(routes: Path, host: str, port: int, web: bool, web_port: int, mitmprox
 
 
 @crosswire.command()
-@_routes_option
+@routes_option
 @_port_option
 @click.option("--shell", type=click.Choice(list(environment.SHELLS), case_sensitive=False), help="Default: by $SHELL.")
 @click.option("--model", default="", help="The model for Claude Code, which is also told its context window.")
@@ -130,11 +106,11 @@ def env(routes: Path, port: int, shell: str | None, model: str) -> None:
 
 
 @crosswire.command()
-@click.option("--routes", type=_FILE, help="Where to write it. The default is in your config folder.")
+@click.option("--routes", type=FILE, help="Where to write it. The default is in your config folder.")
 @click.option("--force", is_flag=True, help="Replace a file that is there.")
 def init(routes: Path | None, force: bool) -> None:
     """Write a commented routes file, and its JSON Schema for editors."""
-    path = (routes or _users_routes()).expanduser().absolute()
+    path = (routes or users_routes()).expanduser().absolute()
     schema = path.with_name("routes.schema.json")
     text = f"# yaml-language-server: $schema={schema.name}\n".encode() + SHIPPED.read_bytes()
     if path.exists() and not force:
@@ -147,7 +123,7 @@ def init(routes: Path | None, force: bool) -> None:
 
 
 @crosswire.command()
-@_routes_option
+@routes_option
 @click.argument("model", required=False)
 @click.option("--probe", is_flag=True, help="Try each provider's key, streaming and tool calling: 3 small requests.")
 def check(routes: Path, model: str | None, probe: bool) -> int:
@@ -167,14 +143,23 @@ def check(routes: Path, model: str | None, probe: bool) -> int:
 @click.option("--from", "source", type=_PROTOCOL, required=True, help="The protocol that FILE is in.")
 @click.option("--to", "target", type=_PROTOCOL, required=True, help="The protocol to write.")
 @click.option("--request", type=click.File("rb"), help="For a reply: the client's request, whose tools it may call.")
+@click.option("--model", help="The request's model, for a protocol that has it in the URL.")
+@click.option("--stream", is_flag=True, help="The request asks for a stream, in a protocol that says so in the URL.")
 @click.argument("file", type=click.File("rb"), default="-")
-def translate(source: Protocol, target: Protocol, request: BinaryIO | None, file: BinaryIO) -> None:
+def translate(
+    source: Protocol, target: Protocol, request: BinaryIO | None, model: str | None, stream: bool, file: BinaryIO
+) -> None:
     """Translate a request, reply or SSE stream, offline. Losses go to stderr."""
-    translating.translate(source, target, file, request)
+    from_url: Json = {}
+    if model:
+        from_url["model"] = model
+    if stream:
+        from_url["stream"] = True
+    translating.translate(source, target, file, request, from_url)
 
 
 @crosswire.command()
-@_routes_option
+@routes_option
 @click.option("--days", type=click.IntRange(1), help="Only the last so many days, today included.")
 @click.option("--by", type=click.Choice(_GROUPINGS, case_sensitive=False), multiple=True)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")

@@ -12,7 +12,10 @@ from crosswire.translation.registry import WIRES
 _STREAM_OPENINGS = ("data:", "event:", "id:", "retry:", ":")
 
 
-def translate(source: Protocol, target: Protocol, file: BinaryIO, request_file: BinaryIO | None) -> None:
+def translate(
+    source: Protocol, target: Protocol, file: BinaryIO, request_file: BinaryIO | None, from_url: Json
+) -> None:
+    """`from_url` holds the request's fields that its protocol keeps out of the body."""
     text = _read(file)
     is_stream = text.startswith(_STREAM_OPENINGS)
     if not is_stream:
@@ -20,11 +23,13 @@ def translate(source: Protocol, target: Protocol, file: BinaryIO, request_file: 
         if not isinstance(payload, dict):
             raise click.ClickException(f"{file.name} holds neither a JSON object nor a stream of events.")
         if not _is_reply(payload):
-            _translate_request(Exchange(source, target, payload, new_context()))
+            _translate_request(Exchange(source, target, payload | from_url, new_context()))
             return
     request = None
     if request_file:
         request = jsonio.loads(_read(request_file))
+    if isinstance(request, dict):
+        request = {"model": ""} | request | from_url
     # A reply goes from the provider to the client, so here the target is the client's protocol.
     _translate_reply(Exchange(target, source, request, new_context()), text.encode(), is_stream=is_stream)
 
