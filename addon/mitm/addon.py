@@ -16,6 +16,7 @@ from crosswire.addon.config import Config, ConfigError, load_config
 from crosswire.addon.config.routes_file import SHIPPED, RoutesFile
 from crosswire.addon.gateway.dispatch import Gateway
 from crosswire.addon.gateway.services import Services
+from crosswire.addon.gateway.warm_up import first_endpoint, warm_up
 from crosswire.addon.mitm import client_socket, dialling, hooks, layer, replay, server_options, settings
 from crosswire.addon.mitm.head import is_local
 from crosswire.addon.mitm.stream import Traffic
@@ -47,6 +48,7 @@ class Crosswire:
 
     def load(self, loader: Loader) -> None:
         loader.add_option("routes", str, "", "Crosswire's routes file. The default is routes.yaml beside addon/.")
+        loader.add_option("warm", str, "", "CLIENT_PROTOCOL:MODEL, whose provider is connected to at the start.")
         self._undo.enter_context(settings.log_levels_restored())
         # Otherwise the vendor is dialled before any request is seen.
         self._undo.enter_context(settings.option_set("connection_strategy", "lazy"))
@@ -70,6 +72,11 @@ class Crosswire:
         self._undo.callback(self._pool.close)
         chores = asyncio.create_task(self._do_chores())
         self._undo.callback(chores.cancel)
+        if self.traffic:
+            services = self.traffic.gateway.services
+            self._connect_ahead(services.config)
+            warming = asyncio.create_task(warm_up(services))
+            self._undo.callback(warming.cancel)
 
     def done(self) -> asyncio.Task[None] | None:
         """mitmproxy awaits the task when it exits. When it reloads the script, it would refuse a coroutine."""
@@ -164,12 +171,19 @@ class Crosswire:
             self.traffic = Traffic(Gateway(services, self._refresh_config))
         logger.info("Crosswire routes by %s", path)
 
+    def _connect_ahead(self, config: Config) -> None:
+        client_protocol, _, model = ctx.options.warm.partition(":")
+        endpoint = first_endpoint(config, client_protocol, model)
+        if endpoint:
+            self._pool.warm(endpoint)
+
     def _refresh_config(self) -> None:
         if self._file is None or self.traffic is None:
             return
         config = self._file.changed()
         if config:
             self.traffic.gateway.services.reconfigure(config)
+            self._pool.forget_hosts()  # Some may no longer be providers.
 
     async def _do_chores(self) -> None:
         while True:
