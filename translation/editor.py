@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Literal
 
 from crosswire.protocol import Json, jsonio
 from crosswire.translation.editable import EditableBody, Paths, merged, objects
+from crosswire.translation.editor_images import Image, ImageLayout
 from crosswire.translation.losses import Losses
 
 type Path = tuple[str, ...]
@@ -45,6 +46,7 @@ class RequestEditor(ABC):
     # Fields that tune or label a request. Without one, the question is still the same.
     _HINTS: ClassVar[tuple[Path, ...]]
     _USER_IDS: ClassVar[tuple[Path, ...]] = ()
+    _IMAGES: ClassVar[ImageLayout | None] = None
     # Objects that hold only reasoning controls, unless the output schema is among them.
     _REASONING_OBJECTS: ClassVar[tuple[Path, ...]]
 
@@ -262,6 +264,11 @@ class RequestEditor(ABC):
 
     # Schemas and JSON output.
 
+    @property
+    def all_tools(self) -> object:
+        """`tools`, and those that the history declares."""
+        return self.tools
+
     @abstractmethod
     def edit_tool_schemas(self, edit: SchemaEdit, loss: str) -> None: ...
 
@@ -296,6 +303,19 @@ class RequestEditor(ABC):
     @abstractmethod
     def has_misplaced_content(self) -> bool:
         """Return whether the history has a part that the protocol does not know, or does not allow in that turn."""
+
+    def images(self) -> list[Image]:
+        if self._IMAGES is None:
+            return []
+        return list(self._IMAGES.find(self._body.get(self._IMAGES.history)))
+
+    def replace_earlier_images(self, is_rejected: Callable[[int], bool], marker: str, loss: str) -> None:
+        """`is_rejected` is given an image's digest. No image of the newest turn is replaced."""
+        if self._IMAGES is None:
+            return
+        items = self._body.get(self._IMAGES.history)
+        if isinstance(items, list):
+            self._body.set(self._IMAGES.history, to=self._IMAGES.with_markers(items, is_rejected, marker), loss=loss)
 
     def add_reasoning_to_tool_calls(self) -> None:
         """Give empty reasoning to each turn with tool calls that lacks it, where the request's writer does not."""

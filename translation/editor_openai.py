@@ -94,12 +94,13 @@ class OpenAIEditor(RequestEditor, ABC):
         return _PATHS.get(tool, ("function", "name")) or _PATHS.get(tool, ("name",))
 
     def edit_tool_schemas(self, edit: SchemaEdit, loss: str) -> None:
-        def edit_tool(tool: _Object) -> _Object:
-            if isinstance(tool.get("tools"), list):  # A namespace.
-                return _PATHS.replaced(tool, ("tools",), [edit_tool(inner) for inner in objects(tool["tools"])])
-            schema = _PATHS.get(tool, self._SCHEMA_IN_TOOL)
-            if not schema:
-                return tool
-            return _PATHS.replaced(tool, self._SCHEMA_IN_TOOL, edit(schema))
+        self._shared.edit_each("tools", lambda tool: self._with_edited_schemas(tool, edit), loss)
 
-        self._shared.edit_each("tools", edit_tool, loss)
+    def _with_edited_schemas(self, tool: dict[Any, Any], edit: SchemaEdit) -> dict[Any, Any]:
+        if isinstance(tool.get("tools"), list):  # A namespace.
+            inner = [self._with_edited_schemas(each, edit) for each in objects(tool["tools"])]
+            return _PATHS.replaced(tool, ("tools",), inner)
+        schema = _PATHS.get(tool, self._SCHEMA_IN_TOOL)
+        if not schema:
+            return tool
+        return _PATHS.replaced(tool, self._SCHEMA_IN_TOOL, edit(schema))

@@ -10,6 +10,12 @@ def fit(editor: RequestEditor, profile: Profile, *, translated: bool) -> None:
             is_stale=lambda signature: hash(signature) in profile.stale_reasoning,
             loss="the provider rejected this earlier reasoning",
         )
+    if profile.rejected_images or profile.suspect_images:
+        editor.replace_earlier_images(
+            is_rejected=lambda digest: digest in profile.rejected_images or digest in profile.suspect_images[-1:],
+            marker="[The image here was left out: the provider rejected it.]",
+            loss="the provider rejected an earlier image, so a marker stands for it",
+        )
     if profile.target.reasoning_echo == "always":
         editor.add_reasoning_to_tool_calls()
     if not profile.developer_role and not translated:  # A translation writes no developer messages.

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from crosswire.addon.provider.destination import Destination
-from crosswire.addon.provider.profile import Profile
-from crosswire.addon.provider.rejections import Lesson, Lifetime, Rejection
+from crosswire.addon.provider.profile import DIGEST_SETTINGS, Profile
+from crosswire.addon.provider.rejections import Lesson, Lifetime, Rejection, rejected_image
 from crosswire.translation.failure import Failure
 
 # Providers name one cause at a time, and a strict one may reject half a dozen of a coding agent's fields.
@@ -21,7 +21,7 @@ _MAX_RETRIES_PER_SUBJECT = 4
 _MAX_MODELS = 256
 _MAX_LESSONS_PER_MODEL = 64
 _MAX_SIGNATURES_PER_MODEL = 4096
-_REJECTION_STATUSES = (400, 404, 422, 500)  # llama.cpp answers a client's fault with 500.
+_REJECTION_STATUSES = (400, 402, 404, 422, 500)  # llama.cpp answers a client's fault with 500.
 
 
 class ListedLesson(NamedTuple):
@@ -40,15 +40,17 @@ class _ModelKey(NamedTuple):
 @dataclass(slots=True)
 class _ModelLessons:
     lessons: dict[str, tuple[Lesson, float]] = field(default_factory=dict)  # By subject, each with its expiry.
-    stale_reasoning: dict[int, None] = field(default_factory=dict)  # An ordered set.
+    # An ordered set for each of the settings that hold digests.
+    digests: dict[str, dict[int, None]] = field(default_factory=lambda: {name: {} for name in DIGEST_SETTINGS})
     # The last profile that was asked for, and what the lessons made of it.
     cached: tuple[Profile, Profile] | None = None
 
     def add(self, lesson: Lesson, now: float) -> None:
         self.cached = None
         if lesson.lifetime is Lifetime.UNTIL_RELOAD:
-            self.stale_reasoning |= dict.fromkeys(lesson.settings["stale_reasoning"])
-            _forget_oldest(self.stale_reasoning, _MAX_SIGNATURES_PER_MODEL)
+            for name, digests in lesson.settings.items():
+                self.digests[name] |= dict.fromkeys(digests)
+                _forget_oldest(self.digests[name], _MAX_SIGNATURES_PER_MODEL)
             return
         self.lessons.pop(lesson.subject, None)  # The newest lesson is applied last.
         self.lessons[lesson.subject] = (lesson, now + lesson.lifetime.value)
@@ -62,7 +64,7 @@ class _ModelLessons:
 
     def applied_to(self, configured: Profile) -> Profile:
         if self.cached is None or self.cached[0] is not configured:
-            profile = configured.adjusted({"stale_reasoning": self.stale_reasoning})
+            profile = configured.adjusted(self.digests)
             for lesson, _ in self.lessons.values():
                 if not lesson.contradicts_user(configured):
                     profile = profile.adjusted(lesson.settings)
@@ -98,7 +100,7 @@ class Lessons:
         self._models = {}
 
     def listed(self) -> list[ListedLesson]:
-        """The lessons about models. Rejected signatures each belong to one conversation, and are left out."""
+        """The lessons about models. Rejected signatures and images belong to one conversation, and are left out."""
         now = self._clock()
         return [
             ListedLesson(key.provider, key.model, lesson.reason, expiry - now)
@@ -128,7 +130,7 @@ class Trial:
             return False
         tries = Counter(lesson.subject for lesson in self._lessons)
         for lesson in Rejection(failure, sent, self._destination, self.profile).lessons():
-            if lesson.contradicts_user(self.profile) or tries[lesson.subject] == _MAX_RETRIES_PER_SUBJECT:
+            if lesson.contradicts_user(self.profile) or tries[lesson.subject] == _most_tries(lesson):
                 continue
             profile = self.profile.adjusted(lesson.settings)
             if profile != self.profile:
@@ -141,6 +143,14 @@ class Trial:
         for lesson in self._lessons:
             if lesson.lifetime is not Lifetime.THIS_REQUEST:
                 self._remember(lesson)
+        if self.profile.suspect_images:  # Leaving out the last of them did it.
+            self._remember(rejected_image(self.profile.suspect_images[-1]))
+
+
+def _most_tries(lesson: Lesson) -> int:
+    if lesson.subject == "rejected_images":  # The provider named this image, so each retry is a step forward.
+        return _MAX_RETRIES
+    return _MAX_RETRIES_PER_SUBJECT
 
 
 def _key(destination: Destination) -> _ModelKey:

@@ -21,7 +21,9 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
         editor.add_defaults(profile.default_body)
     if profile.streamed_tools_body and editor.is_streamed and editor.tools:
         editor.add_defaults(profile.streamed_tools_body)
-    if profile.user_ids and (destination.translated or destination.provider.preset):
+    if profile.rejected_user_ids:
+        _fit_user_ids(editor, pattern="")
+    elif profile.user_ids and (destination.translated or destination.provider.preset):
         _fit_user_ids(editor, profile.user_ids)
     if destination.provider.preset and not profile.target.full_dialect:
         editor.drop_vendor_fields("only the protocol's own vendor takes it")
@@ -37,6 +39,8 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
     # The user's own fields beat the rules above. The rules below are about fields that clash, whoever set them.
     if profile.extra_body:
         editor.override(profile.extra_body)
+    if profile.affordable_output:
+        _fit_to_credit(editor, profile, profile.affordable_output)
     _fit_tool_choice(editor, profile)
     reasoning.fit_budget(editor, profile)
     _fit_sampling(editor, profile)
@@ -68,6 +72,13 @@ def _fit_output_limit(editor: RequestEditor, profile: Profile, *, translated: bo
     maximum = profile.max_output_tokens
     if maximum:
         editor.lower_output_limit(maximum, f"lowered to the model's maximum, {maximum}")
+
+
+def _fit_to_credit(editor: RequestEditor, profile: Profile, affordable: int) -> None:
+    """A request with no limit is priced at the model's maximum."""
+    if editor.output_limit is None:
+        editor.add_output_limit(affordable, profile.limit_field)
+    editor.lower_output_limit(affordable, "lowered to what the account's credit covers")
 
 
 def _ask_for_caching(editor: RequestEditor, profile: Profile, *, translated: bool) -> None:

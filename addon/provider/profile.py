@@ -17,6 +17,7 @@ _TARGET_FIELDS = frozenset(each.name for each in fields(Target))
 # These add to what is below them. Any other setting replaces it.
 _MERGED_SETTINGS = ("headers", "extra_body", "default_body")
 _APPENDED_SETTINGS = ("drop_fields", "rejected_efforts")
+DIGEST_SETTINGS = ("stale_reasoning", "rejected_images")  # Parts of conversations, and no facts about a model.
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,9 @@ class Profile:
     wants_user_agent: bool = False  # It serves only clients that it knows, so it is told the real one.
     user_ids: str | None = None  # A regular expression. An end user's id that does not fit it is sent as a digest.
     many_backends: bool = False  # One request's limits say nothing of the next one's.
+    old_drafts: bool = True  # A schema may use keywords as JSON Schema did before 2020.
+    bare_arrays: bool = True  # An array's schema need not have `items`.
+    boolean_schemas: bool = True  # `true` and `false` count as schemas.
     stand_in_signature: str | None = None  # For tool calls that another model made.
     marks_prefill: bool = False  # A last turn that is the assistant's must be marked, to be continued.
     files_as_images: bool = False  # A file goes in the kind of part that holds an image.
@@ -67,6 +71,10 @@ class Profile:
 
     # Only lessons set these.
     stale_reasoning: frozenset[int] = frozenset()  # The signatures' hashes, so that no text is kept.
+    rejected_images: frozenset[int] = frozenset()  # Their digests.
+    suspect_images: tuple[int, ...] = ()  # Those that a request has left out, one at a time. The last is left out now.
+    affordable_output: int | None = None  # What the account's credit covers.
+    rejected_user_ids: bool = False  # An end user's id is sent as a digest, whatever it is.
     rejected_efforts: tuple[str, ...] = ()
     window_margin: int = 2048  # Tokens by which the input may exceed its estimate.
 
@@ -95,8 +103,8 @@ class Profile:
             return merged(getattr(self, name), value)
         if name in _APPENDED_SETTINGS:
             return tuple(dict.fromkeys((*getattr(self, name), *value)))
-        if name == "stale_reasoning":
-            return self.stale_reasoning.union(value)
+        if name in DIGEST_SETTINGS:
+            return getattr(self, name).union(value)
         if isinstance(value, list):
             return tuple(value)
         return value

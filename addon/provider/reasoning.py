@@ -110,6 +110,6 @@ def fit_budget(editor: RequestEditor, profile: Profile) -> None:
 
 def _may_change_budget(editor: RequestEditor, profile: Profile) -> bool:
     """An unknown model gets the client's own budget and limit, unless the profile may have changed one of them."""
-    if profile.thinking != "any":
+    if profile.thinking != "any" or profile.affordable_output:
         return True
     return bool(profile.max_output_tokens or profile.context_window or editor.sets_thinking(profile.extra_body))

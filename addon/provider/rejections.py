@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from crosswire.addon.provider import window, wordings
@@ -17,6 +17,7 @@ from crosswire.translation.losses import Losses
 
 _MAX_MESSAGE_LENGTH = 2000  # Bounds the time that the patterns take.
 _MIN_OUTPUT_LIMIT = 16
+_MIN_AFFORDABLE_LIMIT = 1024  # With less, the reply would be cut short, and a fallback is of more use.
 _MEDIA_SETTINGS: dict[str, MediaKind] = {"images": "image", "documents": "document"}
 # A request with a part in the wrong shape or place is rejected in the words that teach these.
 _SETTINGS_ABOUT_PARTS = {*_MEDIA_SETTINGS, "custom_tools", "tool_search", "reasoning_echo"}
@@ -30,7 +31,7 @@ class Lifetime(Enum):
     THIS_REQUEST = 0  # The rejection may be about this request, and not about the model.
     MINUTES = 600  # The lesson removes content, so the model is soon asked again.
     HOUR = 3600  # A local server may put another model behind the same name.
-    UNTIL_RELOAD = math.inf  # For rejected signatures, which touch only their own conversation.
+    UNTIL_RELOAD = math.inf  # For rejected signatures and images, which touch only their own conversation.
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,12 +58,17 @@ class Lesson:
         return not profile.explicit.isdisjoint(self.yields_to)
 
 
+def rejected_image(digest: int) -> Lesson:
+    return Lesson({"rejected_images": [digest]}, "the provider rejected an earlier image", Lifetime.UNTIL_RELOAD)
+
+
 class Rejection:
     """A provider's error, beside the request that it answers and the profile that the request was prepared with."""
 
     def __init__(self, failure: Failure, sent: bytes, destination: Destination, profile: Profile) -> None:
         self._message = f"`{failure.param or ''}` {failure.code or ''}: {failure.message[:_MAX_MESSAGE_LENGTH]}".lower()
         self._is_overflow = failure.code == OVERFLOW
+        self._is_about_credit = failure.status == 402
         self._sent = sent
         self._request = destination.wire.editor(jsonio.loads(sent), Losses())
         self._destination = destination
@@ -74,8 +80,10 @@ class Rejection:
             yield self._stale_reasoning()
         elif self._destination.kind != "configured":
             return  # A client knows its own vendor, and only reasoning from elsewhere is our doing.
+        elif self._is_about_credit or self._says(wordings.AFFORDABLE):
+            yield from self._affordable_output()
         elif self._says(wordings.WINDOW_SIZE):
-            yield from self._window()
+            yield from map(self._as_limit, self._window())
         elif not self._is_overflow:
             yield from self._settings()
 
@@ -89,6 +97,42 @@ class Rejection:
         digests = [hash(signature) for signature in self._request.reasoning_signatures()]
         reason = "the provider rejected earlier reasoning, which is now left out"
         return Lesson({"stale_reasoning": digests}, reason, Lifetime.UNTIL_RELOAD)
+
+    def _is_from_one_backend(self) -> bool:
+        return self._profile.many_backends or self._says(wordings.FROM_A_BACKEND)
+
+    def _as_limit(self, lesson: Lesson) -> Lesson:
+        """A router may send the next request to a backend with other limits."""
+        if self._is_from_one_backend():
+            return replace(lesson, lifetime=Lifetime.THIS_REQUEST)
+        return lesson
+
+    def _affordable_output(self) -> Iterator[Lesson]:
+        limit = self._request.output_limit or math.inf
+        for tokens in self._numbers(wordings.AFFORDABLE):
+            if max(_MIN_OUTPUT_LIMIT, min(_MIN_AFFORDABLE_LIMIT, limit / 2)) <= tokens < limit:
+                reason = f"the account's credit covers only {tokens} tokens of output"
+                yield Lesson({"affordable_output": tokens}, reason, Lifetime.THIS_REQUEST)
+
+    def _images(self) -> Iterator[Lesson]:
+        """Few providers say which image they mean. The latest is the likeliest, as the others got through before."""
+        images = self._request.images()
+        place = re.search(wordings.PLACE_OF_A_PART, self._message)
+        if place and not self._is_from_one_backend():  # A backend counts the parts of another request.
+            named = [image for image in images if image.place == (int(place[1]), int(place[2]))]
+            if len(named) == 1 and not named[0].is_new:
+                yield rejected_image(named[0].digest)
+                return
+            images = named or images
+        earlier = [image.digest for image in images if not image.is_new]
+        tried = self._profile.suspect_images
+        untried = [digest for digest in earlier if digest not in tried]
+        if untried:
+            reason = "the provider rejected an image, so the request was tried without an earlier one"
+            yield Lesson({"suspect_images": [*tried, untried[-1]]}, reason, Lifetime.THIS_REQUEST)
+        if earlier and tried:
+            reason = "the provider rejected an image and did not say which, so all earlier ones were left out"
+            yield Lesson({"rejected_images": [*earlier, *tried], "suspect_images": []}, reason, Lifetime.THIS_REQUEST)
 
     def _window(self) -> Iterator[Lesson]:
         profile = self._profile
@@ -117,8 +161,13 @@ class Rejection:
             if match:
                 yield from self._known_wording(wording, match[0])
                 return
+        if self._says(wordings.BAD_IMAGE):
+            yield from self._images()
+            return
+        if self._says(wordings.BAD_USER_ID) and self._request.user_ids():
+            yield Lesson({"rejected_user_ids": True}, "the provider rejected the user's id", Lifetime.THIS_REQUEST)
         if self._says(wordings.OUTPUT_LIMIT):
-            yield from self._maximum_output()
+            yield from map(self._as_limit, self._maximum_output())
         effort = self._request.sent_effort
         if effort and (self._says(wordings.EFFORT) or f"value: '{effort}'" in self._message):
             yield from self._efforts(effort)
@@ -154,6 +203,8 @@ class Rejection:
             return
         listed = " ".join(re.split(wordings.LIST_OF_VALUES, self._message)[1:])
         levels = [level for level in EFFORTS if level != effort and re.search(rf"\b{level}\b", listed)]
+        if levels and re.search(wordings.DEFAULT_EFFORT, listed):
+            levels.append("default")
         if levels:
             yield Lesson({"efforts": levels}, f"the model takes only the efforts {', '.join(levels)}")
         elif not self._says(wordings.UNSUPPORTED):

@@ -45,6 +45,27 @@ def moved_to_description(node: Json, keywords: Sequence[str]) -> Json:
     return copy
 
 
+def without_booleans(node: Json, *, anything: Json) -> Json:
+    """Return the node with objects for the children that are `true` or `false`, but for `additionalProperties`."""
+
+    def spelled_out(child: Any) -> Any:
+        if child is True:
+            return anything
+        if child is False:
+            return {"not": {}}
+        return child
+
+    copy = dict(node)
+    for keyword, value in node.items():
+        if keyword in _BY_NAME and isinstance(value, dict):
+            copy[keyword] = {name: spelled_out(each) for name, each in value.items()}
+        elif keyword in _DIRECT and isinstance(value, list):
+            copy[keyword] = [spelled_out(each) for each in value]
+        elif keyword in _DIRECT and keyword != "additionalProperties":
+            copy[keyword] = spelled_out(value)
+    return copy
+
+
 def nodes(root: Json) -> Iterator[Json]:
     pending = [root]
     while pending:
@@ -60,7 +81,7 @@ def is_recursive(root: Json) -> bool:
         node = pending.pop()
         if id(node) in successors:
             continue
-        following = _children(node) + objects([_referenced(node, root)])
+        following = _children(node) + objects([referenced(node, root)])
         successors[id(node)] = [id(each) for each in following]
         pending += following
     try:
@@ -82,7 +103,7 @@ def _children(node: Json) -> list[Json]:
     return objects(found)
 
 
-def _referenced(node: Json, root: Json) -> object:
+def referenced(node: Json, root: Json) -> object:
     """Return what the node's `$ref` points to, if that is inside the schema."""
     reference = node.get("$ref")
     if not isinstance(reference, str):

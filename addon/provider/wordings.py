@@ -34,7 +34,21 @@ MAXIMUM = (
 )
 WINDOW_SIZE = r"(?:maximum context length(?: is| of)?|context limit: \d+ \+ \d+ >) (\d+)"
 INPUT_SIZE = r"(\d+) (?:in the messages|of (?:text|tool|image) input|input tokens|tokens from the input|\+ \d+ >)"
-EFFORT = r"effort|think value"
+AFFORDABLE = r"(?:can only afford|max_tokens limit exceeded: \d+ >) (\d+)"
+FROM_A_BACKEND = r"provider returned error"
+BAD_IMAGE = (
+    r"(not|n't) (represent )?(a )?valid image|(invalid|unsupported|corrupt\w*) (base64 )?image|image_parse_error"
+    r"|invalid_image|(could not|unable to|failed to|cannot) (process|decode|load|identify|download) (the |input )?image"
+    r"|image (dimensions )?exceeds?|image does not match|image is not valid|image format is illegal"
+    r"|image length and width|image: unknown format|(error|timeout) while downloading|\.image\.source"
+)
+PLACE_OF_A_PART = r"(?:messages|input)[.\[](\d{1,9})\]?\.(?:content|output)[.\[](\d{1,9})"
+BAD_USER_ID = (
+    r"""(user_id|safety_identifier|['"`]user['"`]).{0,40}"""
+    r"(too long|match pattern|at most \d+ char|appears to contain)"
+)
+EFFORT = r"effort|think value|thinking[ _]level"
+DEFAULT_EFFORT = r"""['"`]default['"`]"""  # Groq's word for reasoning that is on.
 LIST_OF_VALUES = r"(?:supported|valid) (?:levels|values)|one of|should be|must be"
 
 
@@ -65,6 +79,17 @@ WORDINGS = (
         r"reasoning is mandatory|only works in thinking mode",
         {"efforts": ["low", "medium", "high", "xhigh", "max"]},
         "always reasons",
+    ),
+    Wording(r"enable_thinking parameter is restricted to true", {"thinking": "always"}, "always thinks"),
+    Wording(
+        r"cannot be disabled.{0,20}low, high, or max",
+        {"thinking": "always", "efforts": ["low", "high", "max"]},
+        "always thinks",
+    ),
+    Wording(
+        r"false for non-streaming calls|only support stream (mode|call)|not be support when .stream=false",
+        {"needs_stream": True},
+        "thinks only in a streamed request",
     ),
     Wording(r"adaptive thinking is not supported|tag 'adaptive'", {"thinking": "budget"}, "thinks only on a budget"),
     Wording(
@@ -106,6 +131,16 @@ WORDINGS = (
         {"reasoning_echo": "never"},
         "takes no earlier reasoning",
     ),
-    Wording(r"failed to parse grammar", {"schema_subset": "grammar"}, "takes no large bounds in a schema"),
+    Wording(
+        r"failed to parse grammar|json schema conversion failed|invalid json schema in format",
+        {"schema_subset": "grammar"},
+        "takes only schemas that make a grammar",
+    ),
+    Wording(
+        r"cannot unmarshal bool into go struct field.{0,40}tools",
+        {"boolean_schemas": False},
+        "takes no `true` as a schema",
+    ),
+    Wording(r"array schema missing items|items: missing field", {"bare_arrays": False}, "takes no array without items"),
     Wording(r"encrypted content is not supported", {"drop_fields": ["include"]}, "takes no include"),
 )

@@ -15,6 +15,7 @@ from crosswire.translation.editor import (
     ThinkingMode,
     demand_for_json,
 )
+from crosswire.translation.editor_images import ImageLayout
 
 type _Key = Literal[
     "model", "max_tokens", "temperature", "top_p", "top_k", "metadata", "service_tier", "diagnostics", "safeguards",
@@ -46,6 +47,7 @@ class MessagesEditor(RequestEditor):
     _SAMPLING: ClassVar[tuple[_Path, ...]] = (("temperature",), ("top_p",), ("top_k",))
     _OUTPUT_SCHEMA: ClassVar[_Path] = ("output_config", "format", "schema")
     _TOOLS: ClassVar[_Path] = ("tools",)
+    _IMAGES = ImageLayout(history="messages", image_type="image", text_type="text")
     _HINTS: ClassVar[tuple[_Path, ...]] = (("metadata",), ("service_tier",), ("thinking", "display"), *_VENDOR_FIELDS)
     _USER_IDS: ClassVar[tuple[_Path, ...]] = (("metadata", "user_id"),)
     _REASONING_OBJECTS: ClassVar[tuple[_Path, ...]] = (("thinking",), ("output_config",))

@@ -14,6 +14,7 @@ from crosswire.translation.editor import (
     ReasoningSwitch,
     demand_for_json,
 )
+from crosswire.translation.editor_images import ImageLayout
 from crosswire.translation.editor_openai import SHARED_HINTS, OpenAIEditor, SharedKey
 
 type _Key = SharedKey | LimitName | Literal[
@@ -51,6 +52,7 @@ class ChatEditor(OpenAIEditor):
     _EFFORT: ClassVar[_Path] = ("reasoning_effort",)
     _OUTPUT_SCHEMA: ClassVar[_Path] = ("response_format", "json_schema", "schema")
     _SCHEMA_IN_TOOL: ClassVar[tuple[SharedKey, ...]] = ("function", "parameters")
+    _IMAGES = ImageLayout(history="messages", image_type="image_url", text_type="text")
     _HINTS: ClassVar[tuple[_Path, ...]] = (*SHARED_HINTS, ("verbosity",))
 
     def rename_output_limit(self, name: LimitName | None) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Literal
 
 from crosswire.translation.editable import EditableBody, objects
-from crosswire.translation.editor import JsonOutput, MediaKind
+from crosswire.translation.editor import JsonOutput, MediaKind, SchemaEdit
+from crosswire.translation.editor_images import ImageLayout
 from crosswire.translation.editor_openai import SHARED_HINTS, OpenAIEditor, SharedKey
 
 type _Key = SharedKey | Literal[
@@ -28,6 +29,7 @@ class ResponsesEditor(OpenAIEditor):
     _EFFORT: ClassVar[_Path] = ("reasoning", "effort")
     _OUTPUT_SCHEMA: ClassVar[_Path] = ("text", "format", "schema")
     _SCHEMA_IN_TOOL: ClassVar[tuple[SharedKey, ...]] = ("parameters",)
+    _IMAGES = ImageLayout(history="input", image_type="input_image", text_type="input_text")
     _HINTS: ClassVar[tuple[_Path, ...]] = (
         *SHARED_HINTS,
         ("include",),
@@ -36,6 +38,18 @@ class ResponsesEditor(OpenAIEditor):
         ("client_metadata",),
         ("context_management",),
     )
+
+    @property
+    def all_tools(self) -> object:
+        declared = [item["tools"] for item in self._body.objects("input") if "tools" in item]
+        if declared:
+            return [self.tools, *declared]
+        return self.tools
+
+    def edit_tool_schemas(self, edit: SchemaEdit, loss: str) -> None:
+        """An item that declares tools, as a tool search's result does, holds them as a namespace does."""
+        super().edit_tool_schemas(edit, loss)
+        self._body.edit_each("input", lambda item: self._with_edited_schemas(item, edit), loss)
 
     def drop_json_output(self, loss: str) -> None:
         if self._body.get("text", "format", "type") in ("json_object", "json_schema"):
