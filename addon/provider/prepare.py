@@ -51,7 +51,7 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
     measured = editor.body
     sent = jsonio.dumps(measured)
     if profile.context_window or profile.max_output_tokens:
-        size = window.InputSize(destination.wire, measured, sent)
+        size = window.InputSize(destination.wire, measured, sent, profile)
         _fit_to_window(editor, profile, size, translated=destination.translated)
     if editor.body is measured:
         return sent

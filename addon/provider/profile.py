@@ -76,6 +76,7 @@ class Profile:
     affordable_output: int | None = None  # What the account's credit covers.
     rejected_user_ids: bool = False  # An end user's id is sent as a digest, whatever it is.
     rejected_efforts: tuple[str, ...] = ()
+    token_ratio: float = 1.0  # The model's tokens for each one of the estimate, as its usage has shown.
     window_margin: int = 2048  # Tokens by which the input may exceed its estimate.
 
     explicit: frozenset[str] = field(default=frozenset(), compare=False)  # The names of the user's own settings.

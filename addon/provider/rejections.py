@@ -141,7 +141,7 @@ class Rejection:
         limit = self._request.output_limit
         if not input_size or not limit:
             return
-        estimated = window.InputSize(self._destination.wire, self._request.body, self._sent)
+        estimated = window.InputSize(self._destination.wire, self._request.body, self._sent, profile)
         settings: Json = {}
         lifetime = Lifetime.HOUR
         if "context_window" not in profile.explicit:

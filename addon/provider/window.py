@@ -14,14 +14,15 @@ _USUAL_WINDOW = 128_000
 class InputSize:
     """A request's size in tokens. Its length gives a ceiling that costs nothing, and that is usually enough."""
 
-    def __init__(self, wire: Wire, body: Json, sent: bytes) -> None:
+    def __init__(self, wire: Wire, body: Json, sent: bytes, profile: Profile) -> None:
         self.ceiling = len(sent) // _BYTES_PER_TOKEN
         self._wire = wire
         self._body = body
+        self._token_ratio = profile.token_ratio
 
     @cached_property
     def tokens(self) -> int:
-        return min(self.ceiling, self._wire.estimate_tokens(self._body))
+        return min(self.ceiling, round(self._wire.estimate_tokens(self._body) * self._token_ratio))
 
 
 def lowered(limit: int, size: InputSize, profile: Profile) -> int:

@@ -15,7 +15,9 @@ WEB = {"type": "web_search", "external_web_access": False}
 
 @pytest.mark.parametrize("client", [MESSAGES, CHAT, RESPONSES])
 def test_gemini_gets_a_pdf_as_an_image_url(route, client):
-    request, losses = through(route("preset: gemini", "gemini-3-pro", client), client, ask(client, ("user", PDF)))
+    request, losses = through(
+        route(f"preset: gemini, protocol: {CHAT}", "gemini-3-pro", client), client, ask(client, ("user", PDF))
+    )
     assert (request["messages"][0]["content"], losses) == ([{"type": "image_url", "image_url": {"url": PDF.url}}], [])
 
 

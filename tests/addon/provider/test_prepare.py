@@ -141,12 +141,15 @@ def through(destination, client, body):
 def test_each_preset_makes_its_vendors_request(route, preset):
     model, url, wanted = EXPECTED[preset]
     client = CHAT if preset in ("anthropic", "minimax", "kimi-coding") else MESSAGES
-    destination = route(provider(preset), model, client)
+    entry = provider(preset)
+    if preset == "gemini":  # Its own protocol has its own tests.
+        entry += f", protocol: {CHAT}"
+    destination = route(entry, model, client)
     request, _ = through(destination, client, ASK[client])
     assert {path: dig(request, path) for path in ("model", *wanted)} == {"model": model} | wanted
     assert "{1}:{2}{3}".format(*endpoint(destination.provider, "generate")) == url
     auth = {"azure": (b"api-key", b"k"), "anthropic": (b"x-api-key", b"k")}.get(preset, (b"authorization", b"Bearer k"))
-    login = Logins(send=None).get(destination, "k")
+    login = Logins().get(destination, "k")
     assert auth in asyncio.run(login.authenticate(endpoint(destination.provider, "generate"), [], b""))
 
 
@@ -166,9 +169,11 @@ def test_odd_shapes_never_crash(route, preset):
         destination = route(f"{provider(preset)}, protocol: {protocol}", EXPECTED.get(preset, "m")[0])
         for odd in (None, 7, "required", [None, {"type": []}], {"type": {}, "effort": []}):
             messages = [odd, {"role": odd, "content": odd, "tool_calls": odd}]
-            assert (
-                sent(destination, dict.fromkeys(names, odd) | {"messages": messages})[0]["model"] == destination.model
-            )
+            request, _ = sent(destination, dict.fromkeys(names, odd) | {"messages": messages})
+            if protocol == "gemini_generate_content":  # Its URL names the model.
+                assert "model" not in request
+            else:
+                assert request["model"] == destination.model
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -224,7 +229,7 @@ def test_history_follows_each_vendors_rules(route):
     mistral = through(route("preset: mistral"), CHAT, late)[0]["messages"]
     assert [each["role"] for each in mistral] == ["user", "assistant", "tool", "user"]
     assert sent(route("preset: vllm"), body)[0]["messages"][3:] == [{"role": "user", "content": "Hi\n\nHi"}]
-    call = sent(route("preset: gemini", "gemini-3-pro"), body)[0]["messages"][1]["tool_calls"][0]
+    call = sent(route(f"preset: gemini, protocol: {CHAT}", "gemini-3-pro"), body)[0]["messages"][1]["tool_calls"][0]
     assert call["extra_content"] == {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -252,7 +257,7 @@ def test_strict_tools_stay_within_anthropics_limits(route):
     [
         ("kimi", {"enum": [1]}, {"enum": [1], "type": "number"}),
         ("kimi", {"$ref": "#/$defs/a", "description": "A"}, {"$ref": "#/$defs/a"}),
-        ("gemini", {"propertyNames": {}}, {"description": "(propertyNames: {})"}),
+        (f"gemini, protocol: {CHAT}", {"propertyNames": {}}, {"description": "(propertyNames: {})"}),
         ("llamacpp", {"minLength": 1999, "maxLength": 2000}, {"minLength": 1999, "description": "(maxLength: 2000)"}),
     ],
 )

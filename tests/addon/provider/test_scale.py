@@ -62,5 +62,5 @@ def test_nested_keywords_are_quoted_in_a_description_once(route):
     schema = {"type": "string"}
     for _ in range(16):
         schema = {"propertyNames": schema}
-    request, _ = sent(route("preset: gemini"), {"tools": [{"function": {"parameters": schema}}]})
+    request, _ = sent(route(f"preset: gemini, protocol: {CHAT}"), {"tools": [{"function": {"parameters": schema}}]})
     assert len(request["tools"][0]["function"]["parameters"]["description"]) < 400
