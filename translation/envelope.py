@@ -1,10 +1,17 @@
-"""Opaque state in a client's history. Clients save these strings, so the format is a stored one:
+"""Opaque state in a client's history. Clients save these strings, so the two forms are stored formats.
 
-crosswire.<version>.<kind>.<issuer>.<base64 of a JSON object>
+An envelope holds one piece of reasoning:
+
+    crosswire.<version>.<kind>.<issuer>.<base64 of a JSON object>
+
+A bundle holds all those of a turn, for a client that keeps one blob a turn, and only if it is base64:
+
+    base64 of  crosswire.<version>.<kind>.<issuer>.{"reasoning": [{"calls_before": 0, "text": "", "state": {}}]}
 
 The kind is the issuer's protocol, or `compaction`. An envelope is a label, not a secret.
 """
 
+from base64 import urlsafe_b64decode
 from binascii import a2b_base64, b2a_base64
 from typing import Any, TypedDict
 
@@ -14,6 +21,8 @@ from crosswire.protocol.validation import validate
 PREFIX = "crosswire."
 VERSION = 1
 
+_BUNDLE_PREFIX = "Y3Jvc3N3aXJl"  # `crosswire` in either base64 alphabet.
+
 
 class _Content(TypedDict, total=False):
     """It comes back from a client, so it is checked like any other input."""
@@ -22,14 +31,27 @@ class _Content(TypedDict, total=False):
     encrypted_content: str  # Responses, with `summary`.
     content: list[Json]
     summary: list[Json] | str  # A compaction's is text.
+    call_signature: str  # These three are Gemini's; see its `signatures`.
+    text_signature: str
+    part: Json
     field: str  # This and the rest are Chat's; see its `reasoning_state`.
     details: list[Json]
     message: Json
     calls: Json
 
 
+class Piece(TypedDict):
+    calls_before: int  # Its place in the turn.
+    text: str
+    state: Json
+
+
+class _Bundle(TypedDict):
+    reasoning: list[Piece]
+
+
 def seal(kind: str, issuer: str, content: Json) -> str:
-    return f"{PREFIX}{VERSION}.{kind}.{issuer}.{b2a_base64(jsonio.dumps(content), newline=False).decode()}"
+    return _label(kind, issuer) + b2a_base64(jsonio.dumps(content), newline=False).decode()
 
 
 def is_ours(blob: Any) -> bool:
@@ -38,7 +60,7 @@ def is_ours(blob: Any) -> bool:
 
 def unseal(blob: str, kind: str, issuer: str) -> Json | None:
     """None for another issuer's envelope, and for a damaged one."""
-    label = f"{PREFIX}{VERSION}.{kind}.{issuer}."
+    label = _label(kind, issuer)
     if not blob.startswith(label):
         return None
     try:
@@ -47,3 +69,33 @@ def unseal(blob: str, kind: str, issuer: str) -> Json | None:
     except ValueError:
         return None
     return content
+
+
+def bundle(pieces: list[Piece], *, labelled_like: str) -> str:
+    """The kind and the issuer are those of the envelope `labelled_like`."""
+    label = labelled_like[: labelled_like.rindex(".") + 1]
+    content: _Bundle = {"reasoning": pieces}
+    return b2a_base64(label.encode() + jsonio.dumps(content), newline=False).decode()
+
+
+def is_bundle(blob: Any) -> bool:
+    return isinstance(blob, str) and blob.startswith(_BUNDLE_PREFIX)
+
+
+def unbundle(blob: str, kind: str, issuer: str) -> list[Piece] | None:
+    """None for another issuer's bundle, and for a damaged one."""
+    label = _label(kind, issuer).encode()
+    try:
+        data = urlsafe_b64decode(blob + "==")  # Clients encode it afresh, in either alphabet and with any padding.
+        if not data.startswith(label):
+            return None
+        pieces = validate(_Bundle, jsonio.loads(data[len(label) :]), strict=True)["reasoning"]
+        for piece in pieces:
+            validate(_Content, piece["state"], strict=True)
+    except ValueError:
+        return None
+    return pieces
+
+
+def _label(kind: str, issuer: str) -> str:
+    return f"{PREFIX}{VERSION}.{kind}.{issuer}."

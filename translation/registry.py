@@ -5,26 +5,39 @@ from typing import Any, NamedTuple
 
 from crosswire.protocol import Protocol
 from crosswire.translation.codecs.anthropic_messages.wire_protocol import ANTHROPIC_MESSAGES
+from crosswire.translation.codecs.gemini_generate_content.wire_protocol import GEMINI_GENERATE_CONTENT
 from crosswire.translation.codecs.openai_chat_completions.wire_protocol import OPENAI_CHAT_COMPLETIONS
 from crosswire.translation.codecs.openai_responses.wire_protocol import OPENAI_RESPONSES
 from crosswire.translation.pair import Pair
 from crosswire.translation.pairs import (
+    anthropic_messages_to_gemini_generate_content,
     anthropic_messages_to_openai_chat_completions,
     anthropic_messages_to_openai_responses,
+    gemini_generate_content_to_anthropic_messages,
+    gemini_generate_content_to_openai_chat_completions,
+    gemini_generate_content_to_openai_responses,
     openai_chat_completions_to_anthropic_messages,
+    openai_chat_completions_to_gemini_generate_content,
     openai_chat_completions_to_openai_responses,
     openai_responses_to_anthropic_messages,
+    openai_responses_to_gemini_generate_content,
     openai_responses_to_openai_chat_completions,
 )
 from crosswire.translation.wire import Endpoint, Wire
 
-_WIRES: tuple[Wire, ...] = (OPENAI_RESPONSES, OPENAI_CHAT_COMPLETIONS, ANTHROPIC_MESSAGES)
+_WIRES: tuple[Wire, ...] = (OPENAI_RESPONSES, OPENAI_CHAT_COMPLETIONS, ANTHROPIC_MESSAGES, GEMINI_GENERATE_CONTENT)
 _PAIRS: tuple[Pair[Any, Any], ...] = (
+    anthropic_messages_to_gemini_generate_content.PAIR,
     anthropic_messages_to_openai_chat_completions.PAIR,
     anthropic_messages_to_openai_responses.PAIR,
+    gemini_generate_content_to_anthropic_messages.PAIR,
+    gemini_generate_content_to_openai_chat_completions.PAIR,
+    gemini_generate_content_to_openai_responses.PAIR,
     openai_chat_completions_to_anthropic_messages.PAIR,
+    openai_chat_completions_to_gemini_generate_content.PAIR,
     openai_chat_completions_to_openai_responses.PAIR,
     openai_responses_to_anthropic_messages.PAIR,
+    openai_responses_to_gemini_generate_content.PAIR,
     openai_responses_to_openai_chat_completions.PAIR,
 )
 

@@ -66,7 +66,10 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
         """The same, for a client that shows it in its URL alone."""
         return False
 
-    def read_payload(self, body: Json, endpoint: Endpoint, model_in_path: str, query: str = "") -> Json:
+    def is_reply(self, payload: Json) -> bool:
+        return self.reply_field in payload
+
+    def read_payload(self, body: Json, endpoint: Endpoint, model_in_path: str, query: str) -> Json:
         return body
 
     def stream_content_type(self, payload: Json) -> bytes:
@@ -93,6 +96,8 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
     # What its requests can say.
 
     max_tool_name_length = 64
+    needs_plain_argument_names = False  # It rejects a tool with an argument such as `$skip`.
+    tool_name_start = re.compile(r"[A-Za-z0-9_-]")
     accepted_call_id: re.Pattern[str]
     max_client_call_id_length = 64
     allows_repeated_call_ids = True  # In different turns.

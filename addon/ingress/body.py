@@ -27,7 +27,7 @@ def read_payload(request: Incoming) -> Json:
     payload = _parse(request)
     call = endpoints.recognise(request.method, request.path)
     if call:  # Some protocols name the model in the path.
-        payload = endpoints.wire_of(request).read_payload(payload, call.endpoint, call.name)
+        payload = endpoints.wire_of(request).read_payload(payload, call.endpoint, call.name, request.query)
     if not isinstance(payload.get("model"), str) or not payload["model"]:
         raise Failure(400, "model: a model's name is required", param="model")
     return payload

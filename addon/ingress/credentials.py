@@ -43,11 +43,27 @@ def api_keys(request: Incoming) -> tuple[bytes, ...]:
     """Empty where absent. Claude Code sends two when both its key and its token are set."""
     named = request.named
     bearer = named.get(b"authorization", b"").rpartition(b" ")[2]
-    return named.get(b"x-api-key", b""), named.get(b"api-key", b""), bearer, named.get(b"x-goog-api-key", b"")
+    return (
+        named.get(b"x-api-key", b""),
+        named.get(b"api-key", b""),
+        bearer,
+        named.get(b"x-goog-api-key", b""),
+        _key_in_query(request),
+    )
+
+
+def _key_in_query(request: Incoming) -> bytes:
+    for parameter in request.query.split("&"):
+        if parameter.startswith("key="):
+            return unquote_to_bytes(parameter.removeprefix("key=").encode(errors="surrogateescape"))
+    return b""
 
 
 def has_only_placeholder(request: Incoming) -> bool:
     values = [value for name, value in request.headers if is_secret(name) and name.lower() != b"cookie"]
+    key_in_query = _key_in_query(request)
+    if key_in_query:
+        values.append(key_in_query)
     return bool(values) and all(value.endswith(PLACEHOLDER_KEY.encode()) for value in values)
 
 

@@ -9,7 +9,7 @@ from crosswire.protocol import Protocol
 from crosswire.translation import registry
 from crosswire.translation.wire import Action, Endpoint, Wire
 
-_OTHER_APIS = re.compile(r"/threads/thread_|/v1(beta|alpha)/models\b")  # Assistants, and Gemini's own.
+_OTHER_APIS = re.compile(r"/threads/thread_|/operations(/|$)")  # OpenAI's Assistants, and Google's long jobs.
 _USUAL_PORTS = {"https": 443, "http": 80}
 
 
@@ -39,7 +39,7 @@ def wire_of(request: Incoming) -> Wire:
     if call and call.protocol:
         return registry.WIRES[call.protocol]
     for wire in registry.WIRES.values():
-        if wire.claims(request.named):
+        if wire.claims(request.named) or wire.claims_address(request.path, request.query):
             return wire
     return registry.COMMONEST
 

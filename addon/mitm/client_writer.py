@@ -65,7 +65,8 @@ class ClientWriter:
 
     async def begin(self, headers: list[Header]) -> None:
         flow = self._flow
-        fields = _STREAM_HEADERS + headers
+        given = {name for name, _ in headers}
+        fields = [header for header in _STREAM_HEADERS if header[0] not in given] + headers
         if flow.request.data.http_version == b"HTTP/1.1":
             fields.append((b"transfer-encoding", b"chunked"))
         flow.response = responses.make_response(200, fields, None)

@@ -65,7 +65,9 @@ class _Collector:
         return True
 
     async def end(self, transcript: Transcript) -> None:
-        await self.answer(Answer(200, b"".join(self._pieces), self._headers, responses.EVENT_STREAM), transcript)
+        content_type = dict(self._headers).get(b"content-type", responses.EVENT_STREAM)
+        others = [header for header in self._headers if header[0] != b"content-type"]
+        await self.answer(Answer(200, b"".join(self._pieces), others, content_type), transcript)
 
     async def left(self, transcript: Transcript) -> None:
         """There is no client to leave."""

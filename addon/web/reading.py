@@ -41,6 +41,7 @@ def request(protocol: Protocol, body: bytes) -> str:
     if not isinstance(payload, dict):
         return section("unreadable", body.decode(errors="replace"))
     wire = WIRES[protocol]
+    payload = wire.normalised(payload)
     history = wire.history_field
     # Read piece by piece, so that one which cannot be read hides no other.
     pieces = [{name: payload.pop(name)} for name in ("tools", wire.system_field) if name and payload.get(name)]

@@ -24,7 +24,12 @@ MODEL = f"{MESSAGES}/m"
 @pytest.fixture(scope="module")
 def proxy(start_proxy, provider, vendor_server):
     routes = routes_to(provider) | {"offline": False, "default_provider": {RESPONSES: "original"}}
-    routes["providers"]["gemini"] = {"preset": "gemini", "base_url": f"{provider.url}/v1", "api_key": "gemini-key"}
+    routes["providers"]["gemini"] = {
+        "preset": "gemini",
+        "protocol": CHAT,
+        "base_url": f"{provider.url}/v1",
+        "api_key": "gemini-key",
+    }
     routes["routes"].append({"model": "gemini-*", "provider": "gemini"})
     older = {"model": "older", "provider": RESPONSES, "dialect": "full", "custom_tools": False}
     routes["routes"].append(older)

@@ -1,0 +1,41 @@
+"""A Gemini request for a Gemini provider. All passes untouched, but for what other providers left in it."""
+
+from itertools import groupby
+
+from crosswire.protocol import Json
+from crosswire.translation import envelope
+from crosswire.translation.editable import objects
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.rules import reasoning
+
+from . import signatures
+
+
+def prepare(payload: Json, exchange: ExchangeState) -> Json:
+    contents: list[Json] = []
+    # One turn may be many contents, since Google's SDKs keep each chunk of a stream as its own.
+    for _, run in groupby(payload["contents"], lambda content: content.get("role")):
+        turn = list(run)
+        if any(envelope.is_bundle(part.get("thoughtSignature")) for part in parts_in(turn)):
+            exchange.losses.add(f"contents[{len(contents)}]", reasoning.FOREIGN)
+            turn = _without_reasoning(turn)
+        contents += turn
+    return payload | {"contents": contents}
+
+
+def parts_in(contents: list[Json]) -> list[Json]:
+    return [part for content in contents for part in objects(content.get("parts"))]
+
+
+def _without_reasoning(turn: list[Json]) -> list[Json]:
+    kept = []
+    for content in turn:
+        parts = []
+        for part in objects(content.get("parts")):
+            if envelope.is_bundle(part.get("thoughtSignature")):
+                part = signatures.unsigned(part)
+            if not part.get("thought") and part != {"text": ""}:
+                parts.append(part)
+        if parts:
+            kept.append(content | {"parts": parts})
+    return kept
