@@ -211,6 +211,11 @@ class Annotation(TypedDict, total=False):
 class Delta(Said, total=False):
     annotations: list[Annotation] | None
     images: list[Any] | None
+    # Rarer names for the text of reasoning. Some servers use them for other things.
+    reasoning_text: Any
+    thinking: Any
+    thinking_content: Any
+    thought: Any
 
 
 class Choice(Metered, total=False):

@@ -14,6 +14,7 @@ from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Block, Citation, Ending, Kind, Reply, StreamWriter, Usage
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.partial_json import Braces, object_in
+from crosswire.translation.repair.corrections import Corrections
 from crosswire.translation.rules import freeform, ids, tokens
 from crosswire.translation.rules.reasoning import wrap
 from crosswire.translation.rules.stops import StopFinder
@@ -28,7 +29,9 @@ class Blocks:
         # These two rise as the reply goes on, so that a caller can tell progress from a stall.
         self.content_pieces = 0
         self.argument_pieces = 0
+        self.is_steady = False  # Neither `is_silent` nor `is_holding`. That is asked for every token.
         self._writer = writer
+        self._has_lost_something = False
         self._queue: deque[Block] = deque()
         self._flowing: Block | None = None  # The head, while its deltas can go straight to the writer.
         self._calls: dict[Hashable, Block] = {}
@@ -45,6 +48,25 @@ class Blocks:
     @property
     def in_call(self) -> bool:
         return bool(self._queue) and self._queue[0].kind == "call"
+
+    # What a relay asks, and what `repair/repairing_blocks.py` has more to say to.
+
+    @property
+    def is_silent(self) -> bool:
+        return not self.content_pieces
+
+    @property
+    def is_holding(self) -> bool:
+        """Something that was read may yet be changed."""
+        return False
+
+    def note_sent(self) -> None:
+        """The relay has passed on all that was read."""
+
+    def corrections(self) -> Corrections | None:
+        return None
+
+    # What a reader says.
 
     def delta(self, kind: Kind, key: Hashable, text: str) -> None:
         """Text, a refusal or reasoning."""
@@ -94,6 +116,13 @@ class Blocks:
             self._show_head()
         self._writer.call(block)
 
+    def joins_call(self, key: Hashable, call_id: str, name: str, text: str) -> bool:
+        """Whether a piece that looks like the start of a new call belongs to this one. Its name is then taken."""
+        return False
+
+    def note_wrong_encoding(self, key: Hashable) -> None:
+        """The call's arguments came as text where the protocol has an object, or the other way round."""
+
     def arguments(self, key: Hashable, text: str) -> None:
         if key not in self._calls:
             self.call(key, "", "")
@@ -137,6 +166,7 @@ class Blocks:
 
     def lose(self, what: str) -> None:
         """For something in the reply that the answer does not depend on."""
+        self._has_lost_something = True
         self.exchange.losses.add("reply", f"the client's protocol has no place for {what}")
 
     def cannot_carry(self, error: Exception) -> None:
@@ -151,6 +181,8 @@ class Blocks:
             stop_sequence = reply.stop_sequence
         if claims_call and ending == "finished" and self._says_nothing():
             raise WireError("it ends for a tool call, but holds none")
+        if ending == "finished" and self._is_empty():
+            raise WireError("it has no content and no output tokens")
         ending = self._mark_truncated_calls(ending)
         self._queue += self._late_reasoning
         while self._queue:
@@ -160,12 +192,21 @@ class Blocks:
         reply.stop_sequence = None
         if reply.ending == "stop_sequence":
             reply.stop_sequence = stop_sequence
-        self._writer.finish()
+        self._finish_writing()
 
     def finish_early(self) -> None:
         """At a stop sequence that is enforced here. The provider's usage would come only after all that it writes."""
         self._estimate_usage("the reply was ended at a stop sequence, so the counts are estimates")
         self.finish("stop_sequence")
+
+    def _finish_writing(self) -> None:
+        self._writer.finish()
+
+    def _is_empty(self) -> bool:
+        """An overloaded third party may answer so, where the vendors send an error."""
+        if self.exchange.target.full_dialect or self._has_lost_something:
+            return False
+        return not self.content_pieces and not self.reply.usage.output
 
     def _all_blocks(self) -> list[Block]:
         waiting = [block for block in self._queue if not block.is_shown]
@@ -213,11 +254,15 @@ class Blocks:
         if not self.reply.usage.input and not self.reply.usage.output:
             self._estimate_usage("the provider reported none, so the counts are estimates")
 
-    def _estimate_usage(self, reason: str) -> None:
+    def estimated_usage(self) -> Usage:
+        """The provider's counts so far, filled in from the request and from what has been written."""
         known: Usage = self.reply.usage
         read = known.input or self.exchange.client.estimate_tokens(self.exchange.payload)
         written = sum(tokens.estimate_text("".join(block.pieces)) for block in self._all_blocks())
-        self.reply.usage = known._replace(input=read, output=max(known.output, written))
+        return known._replace(input=read, output=max(known.output, written))
+
+    def _estimate_usage(self, reason: str) -> None:
+        self.reply.usage = self.estimated_usage()
         self.reply.usage_is_estimate = True
         self.exchange.losses.add("usage", reason)
 
@@ -250,6 +295,7 @@ class Blocks:
         if len(self.reply.blocks) + len(self._queue) >= MAX_BLOCKS:
             raise WireError(f"it has more than {MAX_BLOCKS:,} parts")
         self.content_pieces += 1
+        self.is_steady = True
         self._flowing = None
         self._queue += self._late_reasoning
         self._late_reasoning.clear()

@@ -25,6 +25,7 @@ class Usage(NamedTuple):
     cached: int = 0
     cache_write: int = 0
     reasoning: int = 0
+    hour_cache_write: int = 0  # Those of `cache_write` that stay for an hour, which costs more.
 
 
 @dataclass(slots=True, eq=False)

@@ -7,13 +7,18 @@ from abc import ABC, abstractmethod
 
 from crosswire.protocol import Json, sse
 from crosswire.translation.blocks import Blocks
+from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Block, Progress, Reply, StreamWriter
 from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.repair.corrections import Corrections
 from crosswire.translation.rules import ids
 
 
 class Relay(StreamWriter, ABC):
-    """Holds a stream's opening events until its first content, so that another provider can still take over."""
+    """Holds a stream's opening events until its first content, so that another provider can still take over.
+
+    It hears `finish` after its last `forward`.
+    """
 
     def __init__(self, reply: Reply, progress: Progress, exchange: ExchangeState) -> None:
         super().__init__(reply, progress)
@@ -31,6 +36,26 @@ class Relay(StreamWriter, ABC):
         self.final = payload
         return body
 
+    # For `repair/gate.py`. A relay that leaves these as they are passes tool calls on unrepaired.
+
+    def declared_tools(self) -> list[Tool]:
+        return []
+
+    def says_nothing(self, payload: Json) -> bool:
+        """Whether the event only opens or closes text, or ends the reply."""
+        return False
+
+    def settle(self, payload: Json, data: bytes) -> bytes:
+        """Does to an event what cannot wait until later ones have been read. It is forwarded afterwards."""
+        return data
+
+    def corrected_events(self, events: list[Json], corrections: Corrections) -> list[Json]:
+        """Takes the events that the client has yet to get, up to the reply's end."""
+        return events
+
+    def correct_whole(self, payload: Json, corrections: Corrections) -> None:
+        """Changes the payload in place."""
+
     def unique_call_id(self, native: str) -> str:
         """A provider's id passes unless it is empty or taken: clients drop such a call, or mistake its result."""
         exchange = self.exchange
@@ -46,9 +71,12 @@ class RelayedBlocks(Blocks):
     """These blocks are never written, so nothing in them is renamed, judged, estimated or listed as lost."""
 
     def lose(self, what: str) -> None:
-        pass
+        self._has_lost_something = True
 
     def cannot_carry(self, error: Exception) -> None:
+        pass
+
+    def _finish_writing(self) -> None:
         pass
 
     def _give_id(self, call: Block) -> None:

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable
 
 from crosswire.protocol import Json, WireError, jsonio, sse
 from crosswire.translation.blocks import Blocks
-from crosswire.translation.events import Progress, Reply, StreamWriter
+from crosswire.translation.conversation import Tool
+from crosswire.translation.events import Progress, Reply, StreamWriter, Usage
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.failure import Failure, broken_reply, read_error_body
+from crosswire.translation.failure import BAD_TOOL_CALL, Failure, broken_reply, read_error_body
 from crosswire.translation.relay import Relay, RelayedBlocks
+from crosswire.translation.repair.gate import Gate
+from crosswire.translation.repair.repairing_blocks import RelayedRepairingBlocks, RepairingBlocks
 from crosswire.translation.rules import compaction, saved_reasoning
 
 # Turns events into the bytes that the client is sent: SSE, or messages on a WebSocket.
@@ -44,6 +47,7 @@ class ReplyTranslator:
         self._whole_body: list[bytes] | None = None  # None while the provider streams.
         self._room = MAX_STREAM_BYTES
         self._last_event = sse.KEEP_ALIVE
+        self._rejected_text = ""  # What the model wrote, where the provider's error has it.
         self._set_up(relay=may_relay and stream)
 
     def _set_up(self, *, relay: bool) -> None:
@@ -57,13 +61,33 @@ class ReplyTranslator:
             self._writer = self._relay
         elif self._client_streams:
             self._writer = exchange.client.stream_writer(self.reply, self._progress)
-        if relay:
-            self._blocks: Blocks = RelayedBlocks(self.reply, self._writer, exchange)
-        elif exchange.compact:
-            self._blocks = Blocks(self.reply, silent, exchange)  # A summary is not shown as it is written.
-        else:
-            self._blocks = Blocks(self.reply, self._writer, exchange)
+        self._blocks = self._new_blocks(silent)
         self._reader = exchange.provider.reply_reader(self._blocks)
+        self._way_out: Gate | Relay | None = self._relay  # For the provider's own events.
+        if self._relay and (self._relay.is_third_party or exchange.target.repairs_tool_calls):
+            self._way_out = Gate(self._relay, self._blocks, self._reader)
+
+    def _new_blocks(self, silent: StreamWriter) -> Blocks:
+        exchange = self._exchange
+        tools = self._tools_for_repair()
+        if self._relay and tools:
+            return RelayedRepairingBlocks(self.reply, self._relay, exchange, tools)
+        if self._relay:
+            return RelayedBlocks(self.reply, self._relay, exchange)
+        if exchange.compact:
+            return Blocks(self.reply, silent, exchange)  # A summary is not shown as it is written.
+        if tools:
+            return RepairingBlocks(self.reply, self._writer, exchange, tools)
+        return Blocks(self.reply, self._writer, exchange)
+
+    def _tools_for_repair(self) -> dict[str, Tool]:
+        exchange = self._exchange
+        if not exchange.target.repairs_tool_calls:
+            return {}
+        if not self._may_relay:
+            return exchange.tools
+        relay = self._relay or exchange.client.relay(self.reply, self._progress, exchange)
+        return {tool.name: tool for tool in relay.declared_tools()}
 
     @property
     def is_over(self) -> bool:
@@ -112,7 +136,16 @@ class ReplyTranslator:
                 self._read_frames(self._parser.feed(chunk))
         except (Failure, WireError) as error:
             self._record(error)
-        return self._take_content()
+            self.recover()
+        # `_take`, without the cost of a call for each token.
+        events = self._writer.events
+        if not events:
+            return b""
+        self.has_content = True
+        self._last_event = events[-1]
+        data = self._framing(events)
+        events.clear()
+        return data
 
     def end(self, *, still_open: bool = False) -> bytes:
         """The provider's reply ended cleanly. For a client that does not stream, this gives its whole body.
@@ -127,8 +160,10 @@ class ReplyTranslator:
             self._record(WireError("it ended early"))
         except (Failure, WireError) as error:
             self._record(error)
+            self.recover()
         if self._client_streams:
-            return self._take_content()
+            self.has_content |= bool(self._writer.events)
+            return self._take()
         if self.failure:
             return b""
         return relayed_body or jsonio.dumps(self.response())
@@ -169,6 +204,28 @@ class ReplyTranslator:
         """For a reply whose HTTP status says that it is an error."""
         return self._record(read_error_body(body, status))
 
+    def recover(self) -> bool:
+        """After a failure: if the error holds a tool call that can be repaired, that becomes the reply. Call `end`."""
+        text = self._rejected_text
+        self._rejected_text = ""
+        if not text or (self._relay and self._relay.has_content):
+            return False
+        failed_relay = self._relay
+        if failed_relay:
+            self._set_up(relay=False)
+        if not isinstance(self._blocks, RepairingBlocks) or not self._blocks.take_rejected_text(text):
+            if failed_relay:
+                self._relay = failed_relay
+                self._writer = failed_relay
+            return False
+        self.failure = None
+        self._blocks.finish("finished")
+        return True
+
+    def estimated_usage(self) -> Usage:
+        """For a reply that was cut before the provider gave its counts."""
+        return self._blocks.estimated_usage()
+
     def _begin(self, first_bytes: bytes) -> None:
         """Providers do not always answer in the way that was asked, nor label it, so the first byte decides."""
         self._has_begun = bool(first_bytes)
@@ -197,7 +254,7 @@ class ReplyTranslator:
     def _read_frames(self, frames: list[bytes]) -> None:
         reply = self.reply
         read = self._reader.event
-        relay = self._relay
+        way_out = self._way_out
         for frame in frames:
             data = sse.data_of(frame).strip()
             if not data:
@@ -206,16 +263,21 @@ class ReplyTranslator:
             if data == b"[DONE]":
                 self._close_stream(said_done=True)
                 return
-            payload = jsonio.loads(data)
+            try:
+                payload = jsonio.loads(data)
+            except WireError:
+                if data.startswith(b":"):  # A comment that a gateway has framed once more.
+                    continue
+                raise
             if type(payload) is not dict:
                 raise read_error_body(data, 200)
             if payload.get("type") not in _PINGS:
                 self.events_heard += 1
             read(payload)
-            if relay:
-                relay.forward(payload, data.replace(b"\n", b" "))
+            if way_out:
+                way_out.forward(payload, data.replace(b"\n", b" "))
             if reply.ending:
-                self._write_summary()
+                self._finish_stream()
                 return
         if reply.stop_sequence:
             self.stopped_early = True
@@ -226,11 +288,16 @@ class ReplyTranslator:
             return
         self._reader.end(said_done=said_done)
         if self.reply.ending:
-            self._write_summary()
+            self._finish_stream()
         elif self.events_heard:
             raise WireError("it ended early")
         else:
             raise WireError("it holds neither JSON nor events")
+
+    def _finish_stream(self) -> None:
+        if self._way_out:
+            self._way_out.finish()
+        self._write_summary()
 
     def _read_whole(self, body: bytes) -> bytes:
         """Gives the client's body if it is relayed."""
@@ -246,8 +313,8 @@ class ReplyTranslator:
             self._set_up(relay=True)
         self._reader.whole(payload)
         self._write_summary()
-        if self._relay:
-            return self._relay.whole(payload, body)
+        if self._way_out:
+            return self._way_out.whole(payload, body)
         return b""
 
     def _write_summary(self) -> None:
@@ -262,6 +329,8 @@ class ReplyTranslator:
     def _record(self, error: Failure | WireError) -> Failure:
         if isinstance(error, WireError):
             error = broken_reply(error)
+        if error.code == BAD_TOOL_CALL and error.original:
+            self._rejected_text = str(error.original.get("failed_generation") or "")
         if not self._exchange.same_protocol:
             error.original = None
         if self._exchange.compact:
@@ -269,12 +338,6 @@ class ReplyTranslator:
         self.reply.ending = None
         self.failure = error
         return error
-
-    def _take_content(self) -> bytes:
-        if not self._writer.events:
-            return b""
-        self.has_content = True
-        return self._take()
 
     def _take(self) -> bytes:
         events = self._writer.events

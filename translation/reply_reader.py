@@ -24,6 +24,11 @@ class ReplyReader(ABC):
         """The stream is over, and no event has finished the reply. `said_done` means that it was not cut off."""
 
     @property
+    def is_holding(self) -> bool:
+        """It has read text of which the blocks have not heard yet."""
+        return False
+
+    @property
     def is_complete(self) -> bool:
         """The reply's ending and its usage have come, so only the stream's closing event is missing."""
         return False

@@ -226,6 +226,8 @@ class Reader(ReplyReader):
             if not isinstance(arguments, str):
                 arguments = jsonio.dumps_text(arguments)
             self.blocks.arguments(index, arguments)
+            if isinstance(call.get("input"), str):
+                self.blocks.note_wrong_encoding(index)
         self.blocks.end_call(index, truncated=truncated)
 
     def _cite(self) -> None:

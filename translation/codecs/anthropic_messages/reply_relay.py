@@ -1,13 +1,19 @@
-"""A Messages reply for a Messages client. All passes untouched, but for the fields that a third party leaves out."""
+"""A Messages reply for a Messages client. All passes untouched, but for a third party's missing fields and repairs."""
 
 from crosswire.protocol import Json, jsonio, sse
+from crosswire.translation.conversation import Tool
+from crosswire.translation.events import Progress, Reply
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
 from crosswire.translation.relay import Relay
+from crosswire.translation.repair.corrections import Corrections
 from crosswire.translation.rules.ids import MARK
 
+from . import reply_repair
 from .reply_writer import Writer
 
 _DELTA = "content_block_delta"
+_STOP = sse.named({"type": "message_stop"})
 _EMPTY_BLOCKS: dict[str, Json] = {
     "text": {"text": ""},
     "thinking": {"thinking": "", "signature": ""},
@@ -16,6 +22,11 @@ _EMPTY_BLOCKS: dict[str, Json] = {
 
 
 class MessagesRelay(Relay):
+    def __init__(self, reply: Reply, progress: Progress, exchange: ExchangeState) -> None:
+        super().__init__(reply, progress, exchange)
+        self._blocks_begun = 0
+        self._last_event = _STOP
+
     def whole(self, payload: Json, body: bytes) -> bytes:
         if not self.is_third_party:
             return body
@@ -30,10 +41,12 @@ class MessagesRelay(Relay):
             self.events.append((b"content_block_delta", data))
             return
         event = self._repaired_event(payload, data)
+        if kind == "content_block_start":
+            self._blocks_begun += 1
         if kind == "message_start":
             self.held = [event]
         elif kind == "message_stop":
-            self.events[-1] = event  # In place of the one that `finish` has just written.
+            self._last_event = event
         elif kind != "ping" or self.has_content:  # Passed on, an early ping would rule out a fallback.
             self.has_content = True
             self._begin()
@@ -41,7 +54,7 @@ class MessagesRelay(Relay):
 
     def finish(self) -> None:
         self._begin()
-        self.events.append(sse.named({"type": "message_stop"}))
+        self.events.append(self._last_event)
 
     def keep_alive(self) -> None:
         self._begin()
@@ -49,6 +62,18 @@ class MessagesRelay(Relay):
 
     def fail(self, failure: Failure) -> None:
         self._own_writer().fail(failure)
+
+    def declared_tools(self) -> list[Tool]:
+        return reply_repair.declared_tools(self.exchange.payload)
+
+    def says_nothing(self, payload: Json) -> bool:
+        return reply_repair.says_nothing(payload)
+
+    def corrected_events(self, events: list[Json], corrections: Corrections) -> list[Json]:
+        return reply_repair.corrected_events(events, corrections, next_index=self._blocks_begun)
+
+    def correct_whole(self, payload: Json, corrections: Corrections) -> None:
+        reply_repair.correct_whole(payload, corrections)
 
     def _begin(self) -> None:
         if self.progress.id:

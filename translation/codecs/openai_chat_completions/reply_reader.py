@@ -8,7 +8,7 @@ from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Citation, Ending
-from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error, shorten
+from crosswire.translation.failure import Failure, bad_tool_call, is_error, not_a_reply, read_error, shorten
 from crosswire.translation.reply_reader import ReplyReader
 
 from . import reasoning_state, usage_reader
@@ -31,7 +31,8 @@ ENDINGS: dict[str, Ending] = {
     "recitation": "filtered",
     "prohibited_content": "filtered",
 }
-_FAILED_ENDINGS = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
+_FAILED_ENDINGS = ("error", "abort", "insufficient_system_resource")
+_REASONING_FIELDS = (*reasoning_state.TEXT_FIELDS, "reasoning_text", "thinking", "thinking_content", "thought")
 # Seldom in a chunk, but `_read_as_token` would miss what they say.
 _NEEDS_A_LOOK = frozenset(("error", "base_resp", "x_groq", "citations", "type"))
 
@@ -72,6 +73,10 @@ class Reader(ReplyReader):
     def event(self, payload: Json) -> None:
         if not (self._began and self._read_as_token(payload)):
             self._chunk(self._checked(payload), whole=False)
+
+    @property
+    def is_holding(self) -> bool:
+        return self._tags.is_holding
 
     @property
     def has_ending(self) -> bool:
@@ -168,6 +173,8 @@ class Reader(ReplyReader):
             self._note_ending(reason.lower(), choice)
 
     def _note_ending(self, reason: str, choice: wire.Choice) -> None:
+        if reason.endswith("malformed_function_call"):
+            raise bad_tool_call(f"the provider stopped early: {shorten(reason, 100)}")
         if reason.endswith(_FAILED_ENDINGS):
             raise Failure(502, f"The provider stopped early: {shorten(reason, 100)}.")
         if reason not in ENDINGS:
@@ -217,9 +224,9 @@ class Reader(ReplyReader):
         if delta.get("extra_content"):
             self._state["message"] = delta["extra_content"]
         # Some providers send the same text under two names, so only the first counts.
-        for name in reasoning_state.TEXT_FIELDS:
+        for name in _REASONING_FIELDS:
             text = delta.get(name)
-            if text:
+            if text and isinstance(text, str):
                 self._reasoning(text, name)
                 return
         if details:
@@ -287,7 +294,11 @@ class Reader(ReplyReader):
         if not isinstance(arguments, str):
             arguments = jsonio.dumps_text(arguments)
         place = self._known_place(piece.get("index"))
-        if whole or place is None or self._begins_another(place, call_id, name, arguments):
+        if not whole and self._is_stray_piece(place, call_id, name, arguments):
+            name = ""
+            if place is None:
+                place = len(self._calls) - 1
+        elif whole or place is None or self._begins_another(place, call_id, name, arguments):
             place = len(self._calls)
             self._calls.append(_Call(call_id))
         self._place_by_index[piece.get("index")] = place
@@ -302,6 +313,8 @@ class Reader(ReplyReader):
             tool = Tool(name, kind="freeform")
         self.blocks.call(place, call_id, name, tool)
         self.blocks.arguments(place, arguments)
+        if isinstance(function.get("arguments"), dict):
+            self.blocks.note_wrong_encoding(place)
         custom_input = custom.get("input")
         if custom_input:
             call.custom_input.append(custom_input)
@@ -312,6 +325,14 @@ class Reader(ReplyReader):
         if index is None and self._calls:
             return len(self._calls) - 1
         return None
+
+    def _is_stray_piece(self, place: int | None, call_id: str, name: str, arguments: str) -> bool:
+        """Whether the piece goes on with a call, though it has a name, or an index, as if it began one."""
+        if place is not None:
+            return bool(name) and self.blocks.joins_call(place, call_id, name, arguments)
+        if name or call_id or not self._calls:
+            return False
+        return self.blocks.joins_call(len(self._calls) - 1, "", "", arguments)
 
     def _begins_another(self, place: int, call_id: str, name: str, arguments: str) -> bool:
         """Some providers give every call one index, and even one id. Others repeat id and name on every piece."""

@@ -1,24 +1,28 @@
-"""A Chat reply for a Chat client. All passes untouched, but for a third party's empty or repeated call ids."""
+"""A Chat reply for a Chat client. All passes untouched, but for a third party's call ids and repairs."""
 
 from typing import NamedTuple
 
 from crosswire.protocol import Json, jsonio, sse
+from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Block, Progress, Reply
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
 from crosswire.translation.relay import Relay
+from crosswire.translation.repair.corrections import Corrections
 from crosswire.translation.rules.openai_shared import openai_error
+
+from . import reply_repair
 
 
 class _CallPiece(NamedTuple):
-    call_id: str  # As the client is to have it.
+    call: Block  # Its id is as the client is to have it.
     is_first: bool
 
 
 class ChatRelay(Relay):
     def __init__(self, reply: Reply, progress: Progress, exchange: ExchangeState) -> None:
         super().__init__(reply, progress, exchange)
-        self._calls: set[Block] = set()
+        self._calls: dict[Block, Json] = {}  # Each with the fields of its pieces.
         self._pieces: list[_CallPiece] = []  # One for each of the `tool_calls` in the event at hand.
         self._hides_usage = exchange.target.needs_usage and not _asks_for_usage(exchange.payload)
 
@@ -27,9 +31,9 @@ class ChatRelay(Relay):
             return
         is_first = block not in self._calls
         if is_first:
-            self._calls.add(block)
+            self._calls[block] = {}
             block.call_id = self.unique_call_id(block.call_id)
-        self._pieces.append(_CallPiece(block.call_id, is_first))
+        self._pieces.append(_CallPiece(block, is_first))
 
     def whole(self, payload: Json, body: bytes) -> bytes:
         if self._put_call_ids(payload, "message"):
@@ -39,8 +43,8 @@ class ChatRelay(Relay):
     def forward(self, payload: Json, data: bytes) -> None:
         if self._hides_usage and payload.get("usage") and not payload.get("choices"):
             return
-        if self._pieces and self._put_call_ids(payload, "delta"):
-            data = jsonio.dumps(payload)
+        if self._pieces:
+            data = self.settle(payload, data)
         if self.has_content:
             self.events.append((b"", data))
             return
@@ -58,6 +62,33 @@ class ChatRelay(Relay):
     def keep_alive(self) -> None:
         self.events.append(sse.KEEP_ALIVE)
 
+    def declared_tools(self) -> list[Tool]:
+        return reply_repair.declared_tools(self.exchange.payload)
+
+    def says_nothing(self, payload: Json) -> bool:
+        return reply_repair.says_nothing(payload)
+
+    def settle(self, payload: Json, data: bytes) -> bytes:
+        if self._pieces and self._put_call_ids(payload, "delta"):
+            return jsonio.dumps(payload)
+        return data
+
+    def corrected_events(self, events: list[Json], corrections: Corrections) -> list[Json]:
+        return reply_repair.corrected_chunks(events, corrections, self._corrected_calls(corrections))
+
+    def correct_whole(self, payload: Json, corrections: Corrections) -> None:
+        self._put_call_ids(payload, "message")
+        reply_repair.correct_whole(payload, corrections, self._corrected_calls(corrections))
+
+    def _corrected_calls(self, corrections: Corrections) -> list[Json]:
+        calls = []
+        for call, original in corrections.calls([self._calls.get(call, {}) for call in corrections.given_calls]):
+            if call not in self._calls:
+                call.call_id = self.unique_call_id(call.call_id)
+            function = {"name": call.tool.name, "arguments": call.text}
+            calls.append(original | {"id": call.call_id, "type": "function", "function": function})
+        return calls
+
     def _put_call_ids(self, payload: Json, holder: str) -> bool:
         """Says whether any had to change."""
         calls: list[Json] = []
@@ -66,8 +97,9 @@ class ChatRelay(Relay):
                 calls += (choice.get(holder) or {}).get("tool_calls") or ()
         changed = False
         for piece, call in zip(self._pieces, calls, strict=False):
-            if (piece.is_first or call.get("id")) and call.get("id") != piece.call_id:
-                call["id"] = piece.call_id
+            self._calls[piece.call] |= {name: value for name, value in call.items() if value and name != "index"}
+            if (piece.is_first or call.get("id")) and call.get("id") != piece.call.call_id:
+                call["id"] = piece.call.call_id
                 changed = True
         self._pieces = []
         return changed

@@ -15,6 +15,10 @@ class ThinkTags:
         self._place: Literal["before", "inside", "after"] = "before"
         self._held = ""
 
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
+
     def feed(self, text: str) -> tuple[str, str]:
         text = self._held + text
         self._held = ""

@@ -1,16 +1,18 @@
-"""A Responses reply for a Responses client. All passes untouched, but for ids and sequence numbers that would clash."""
+"""A Responses reply for a Responses client. All passes untouched, but for clashing ids and numbers, and repairs."""
 
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 from crosswire.protocol import Json, jsonio, sse
+from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Progress, Reply
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
 from crosswire.translation.relay import Relay
+from crosswire.translation.repair.corrections import Corrections
 
-from . import reply_writer
+from . import reply_repair, reply_writer
 from .reply_reader import ENDS
 from .request_relay import CALLS
 
@@ -25,6 +27,7 @@ class ResponsesRelay(Relay):
         super().__init__(reply, progress, exchange)
         self._opening: list[tuple[Json, bytes]] = []
         self._done_items: list[Any] = []
+        self._items_begun = 0
         self._is_renamed = bool(progress.id)  # The client already knows this response by another id.
         self._call_ids = _CallIds(self.unique_call_id)
 
@@ -61,8 +64,22 @@ class ResponsesRelay(Relay):
         self._begin()
         self._send_response("failed", reply_writer.failed(self._snapshot() | {"output": self._done_items}, failure))
 
+    def declared_tools(self) -> list[Tool]:
+        return reply_repair.declared_tools(self.exchange.payload)
+
+    def says_nothing(self, payload: Json) -> bool:
+        return reply_repair.says_nothing(payload)
+
+    def corrected_events(self, events: list[Json], corrections: Corrections) -> list[Json]:
+        return reply_repair.corrected_events(events, corrections, self.reply.seed, next_index=self._items_begun)
+
+    def correct_whole(self, payload: Json, corrections: Corrections) -> None:
+        reply_repair.correct_whole(payload, corrections, self.reply.seed)
+
     def _note_items(self, event: Json) -> None:
-        if event["type"] == _ITEM_DONE:
+        if event["type"] == _ITEM_ADDED:
+            self._items_begun += 1
+        elif event["type"] == _ITEM_DONE:
             self._done_items.append(event.get("item"))
         elif event["type"] in ENDS:
             # ChatGPT's backend leaves the output out of its last event.
