@@ -74,7 +74,7 @@ class RelayedBlocks(Blocks):
         self._has_lost_something = True
 
     def cannot_carry(self, error: Exception) -> None:
-        pass
+        self._has_lost_something = True
 
     def _finish_writing(self) -> None:
         pass
