@@ -1,12 +1,14 @@
 """An error in no protocol's terms, and how to read one from whatever a provider sends."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from crosswire.protocol import Json, WireError, jsonio
 
 OVERFLOW = "context_length_exceeded"
+NO_CREDIT = "insufficient_quota"
 BAD_KEY = "invalid_api_key"
 BAD_TOOL_CALL = "tool_use_failed"  # The model's slip, so another try may well succeed. The word is Groq's.
 
@@ -32,7 +34,7 @@ _STATUS_BY_NAME = {
     "request_too_large": 413,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
-    "insufficient_quota": 429,
+    NO_CREDIT: 429,
     "api_error": 500,
     "server_error": 500,
     "server_is_overloaded": 503,
@@ -56,6 +58,7 @@ class Failure(Exception):
     retry_after: float | None = None
     # The provider's own error object, so that a client of the same protocol keeps its other fields.
     original: Json | None = None
+    names: tuple[str, ...] = ()  # Each code and type that the provider gave it, from which its cause is told.
 
     def __str__(self) -> str:
         return self.message
@@ -113,9 +116,11 @@ def read_error_body(body: bytes, status: int) -> Failure:
 def read_error(payload: Any, status: int = 200) -> Failure:
     """Providers agree on no envelope, whatever their protocol, so one reader takes them all."""
     outer = _as_object(payload)
-    inner = next((outer[key] for key in ("error", "base_resp", "detail") if isinstance(outer.get(key), dict)), outer)
+    inner = _error_within(outer)
     failure = Failure(status, _message(inner), _text(inner, "code"), _text(inner, "param"))
     kind = _text(inner, "type")
+    failure.names = _names(inner)
+    _add_hosts_error(inner, failure)
     if status < 400:
         failure.status = _stated_status(outer, inner) or _status_by_name(failure.code, kind)
     if failure.status != 429 and _OVERFLOW_WORDING.search(f"{failure.code} {kind} {failure.message[:4000]}"):
@@ -128,6 +133,34 @@ def read_error(payload: Any, status: int = 200) -> Failure:
         failure.code = BAD_TOOL_CALL
     _read_details(inner, failure)
     return failure
+
+
+def _add_hosts_error(error: Json, failure: Failure) -> None:
+    """OpenRouter keeps the real cause apart: the body that the model's host sent, mostly JSON within a string."""
+    metadata = error.get("metadata")
+    if not isinstance(metadata, dict) or not metadata.get("raw"):
+        return
+    raw = metadata["raw"]
+    if isinstance(raw, str):
+        with suppress(WireError):
+            raw = jsonio.loads(raw)
+    hosts_error = _error_within(_as_object(raw))
+    failure.message += f": {_message(hosts_error)}"
+    failure.code = failure.code or _text(hosts_error, "code")
+    failure.param = failure.param or _text(hosts_error, "param")
+    failure.names += _names(hosts_error)
+    _read_details(hosts_error, failure)
+
+
+def _names(error: Json) -> tuple[str, ...]:
+    names = [error.get("code"), error.get("type")]
+    if isinstance(error.get("details"), dict):
+        names.append(error["details"].get("error_code"))
+    return tuple(str(name) for name in names if isinstance(name, str | int))
+
+
+def _error_within(outer: Json) -> Json:
+    return next((outer[key] for key in ("error", "base_resp", "detail") if isinstance(outer.get(key), dict)), outer)
 
 
 def _read_details(error: Json, failure: Failure) -> None:
@@ -164,9 +197,6 @@ def _message(error: Json) -> str:
     message = next((error[key] for key in _MESSAGE_FIELDS if error.get(key)), error)
     if not isinstance(message, str):
         message = shorten(jsonio.dumps_text(message), 2000)
-    metadata = error.get("metadata")
-    if isinstance(metadata, dict) and _text(metadata, "raw"):
-        return f"{message}: {metadata['raw']}"  # OpenRouter keeps the real cause here.
     return message
 
 

@@ -267,7 +267,8 @@ class Attempt:
 
     def _finish(self, failure: Failure | None) -> None:
         if failure:
-            failure.retry_after = self._retry_after
+            if self._retry_after is not None:  # Else the error's body may have named a wait.
+                failure.retry_after = self._retry_after
             failure.__traceback__ = None  # Its frames hold the bodies, in a cycle.
         self.failure = failure
         self._record.failure = failure

@@ -18,7 +18,7 @@ async def count(pipeline: Pipeline) -> Json:
     translated = await pipeline.translate(destination, pipeline.services.lessons.profile(destination))
     counted = await _count_at_provider(pipeline, translated)
     if counted is None:
-        counted = WIRES[destination.provider.protocol].estimate_tokens(translated.exchange.request)
+        counted = pipeline.services.estimates.tokens(destination, destination.wire, translated.exchange.request)
         translated.exchange.losses.add("input_tokens", "the provider gave no count, so this is an estimate")
     return pipeline.wire.write_count(counted)
 

@@ -21,11 +21,12 @@ class StreamState(Enum):
 
 
 class Downstream:
-    def __init__(self, client: Client, *, wants_stream: bool) -> None:
+    def __init__(self, client: Client, *, wants_stream: bool, content_type: bytes) -> None:
         self.client = client
         self.wants_stream = wants_stream
         self.state = StreamState.NOT_OPENED
         self.progress = Progress()
+        self._content_type = content_type
         self._loop = asyncio.get_running_loop()
         self.quiet_since = self._loop.time()
 
@@ -33,7 +34,7 @@ class Downstream:
         """Writes to the stream, which is opened with `headers` if need be. False when the client has fallen behind."""
         if self.state is StreamState.NOT_OPENED:
             self.state = StreamState.OPENING
-            await self.client.begin(headers)
+            await self.client.begin([(b"content-type", self._content_type), *headers])
             self.state = StreamState.OPEN
         self.quiet_since = self._loop.time()
         return self.client.write(data)

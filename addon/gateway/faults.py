@@ -6,6 +6,7 @@ from math import ceil
 
 from crosswire.addon.config import Config
 from crosswire.addon.ingress.request import Answer
+from crosswire.addon.routing.causes import Cause, cause_of
 from crosswire.addon.telemetry import redaction
 from crosswire.addon.telemetry.transcript import Transcript
 from crosswire.protocol import Header, Protocol, jsonio
@@ -45,7 +46,11 @@ def record_failure(error: Exception, transcript: Transcript) -> Failure:
 def error_answer(protocol: Protocol, failure: Failure, config: Config, headers: Sequence[Header] = ()) -> Answer:
     named = dict(headers)
     wait = WIRES[protocol].retry_after(failure)
-    if wait is not None:
+    if cause_of(failure) is Cause.NO_CREDIT:
+        named.pop(b"retry-after", None)
+        named.pop(b"retry-after-ms", None)
+        named[b"x-should-retry"] = b"false"  # The vendors' SDKs and Claude Code would retry a 429.
+    elif wait is not None:
         named[b"retry-after"] = b"%d" % ceil(wait)  # Not every client reads a date or a fraction.
     if failure.status == 407:
         named[b"proxy-authenticate"] = b'Basic realm="Crosswire"'

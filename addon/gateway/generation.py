@@ -6,18 +6,21 @@ from crosswire.addon.gateway.attempt import Attempt
 from crosswire.addon.gateway.client import Client
 from crosswire.addon.gateway.downstream import Downstream, StreamState
 from crosswire.addon.gateway.faults import error_answer, record_failure
-from crosswire.addon.gateway.pipeline import Outgoing, Pipeline
+from crosswire.addon.gateway.pipeline import Outgoing, Pipeline, Translated
 from crosswire.addon.ingress.request import Answer
 from crosswire.addon.provider.auth import Login
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.lessons import Trial
-from crosswire.addon.routing import failover
+from crosswire.addon.routing import failover, fitness
 from crosswire.addon.routing.causes import Cause, cause_of
 from crosswire.addon.routing.failover import Candidate, CandidateQueue
+from crosswire.addon.routing.fitness import Unfit
 from crosswire.addon.routing.routes import missing_key
 from crosswire.addon.telemetry import redaction
+from crosswire.addon.telemetry.transcript import PassedOver
 from crosswire.protocol import Header, jsonio
 from crosswire.translation import Failure
+from crosswire.translation.failure import NO_CREDIT
 from crosswire.translation.replies import Framing, ReplyTranslator
 
 
@@ -29,7 +32,8 @@ class Generation:
         self._client = client
         self._framing = framing
         wants_stream = pipeline.action == "generate" and pipeline.payload.get("stream") is True
-        self._downstream = Downstream(client, wants_stream=wants_stream)
+        content_type = pipeline.wire.stream_content_type(pipeline.payload)
+        self._downstream = Downstream(client, wants_stream=wants_stream, content_type=content_type)
         self._reply: ReplyTranslator | None = None  # The latest attempt's.
         self._headers: list[Header] = []  # The provider's, as far as the client may see them.
         self._id_is_inherited = False  # The client's stream got its id from an earlier attempt.
@@ -53,6 +57,8 @@ class Generation:
         config = self._pipeline.config
         failure = record_failure(error, self._transcript)
         if self._reply and self._downstream.state is not StreamState.NOT_OPENED:
+            if cause_of(failure) is Cause.NO_CREDIT:
+                failure = replace(failure, code=NO_CREDIT)  # In a stream, only this code keeps Codex from retrying.
             last_bytes = self._reply.fail(failure)
             if self._pipeline.wire.stored_history:
                 last_bytes = self._reply.as_not_stored(last_bytes)
@@ -67,13 +73,23 @@ class Generation:
         pipeline = self._pipeline
         await pipeline.recall_reasoning()
         candidates = self._services.balancer.candidates(pipeline.plan, pipeline.wire, pipeline.payload)
+        for postponed in candidates.postponed:
+            self._note_passed_over(postponed.candidate, postponed.reason, postponed.key_number)
         failures: list[tuple[str, Failure]] = []
         for candidate in candidates:
             name = candidate.destination.provider.name
             try:
-                attempt = await self._attempt_with_retries(candidate)
+                attempt = await self._attempt_with_retries(candidate, must_be_fit=candidates.must_be_fit(candidate))
+            except Unfit as unfit:
+                self._note_passed_over(candidate, str(unfit))
+                candidates.keep_as_last_resort(candidate)
+                continue
             except Failure as obstacle:
-                failures.append((name, self._pass_over(candidate, obstacle, candidates)))
+                # Every candidate finds the same fault in a malformed request, and once is enough to say it.
+                is_news = all(obstacle.message != failure.message for _, failure in failures)
+                listed = self._pass_over(candidate, obstacle, candidates)
+                if is_news:
+                    failures.append((name, listed))
                 continue
             self._headers = attempt.headers
             if not attempt.failure:
@@ -91,26 +107,46 @@ class Generation:
 
     def _pass_over(self, candidate: Candidate, obstacle: Failure, candidates: CandidateQueue) -> Failure:
         """For a candidate to which the request cannot be sent at all. Returns the failure to list for it."""
-        if candidates.is_first_choice(candidate):
-            raise obstacle
-        candidates.pass_over(candidate)
+        obstacle.__traceback__ = None  # Its frames hold the bodies, in a cycle.
+        is_first_choice = candidates.is_first_choice(candidate)
+        if is_first_choice and (candidate.destination.provider.missing_variable or not candidates.has_choice):
+            raise obstacle  # If a fallback stood in for a key that was never set, the user would not find out.
+        self._note_passed_over(candidate, obstacle.message)
+        if candidate.destination.provider.missing_variable:
+            candidates.pass_over(candidate)
+        else:
+            candidates.cannot_take(candidate)
+        if is_first_choice:
+            return obstacle
         # The client did not choose the fallback, so it must not be told that its request is at fault.
         return replace(obstacle, status=502, code=None)
 
-    async def _attempt_with_retries(self, candidate: Candidate) -> Attempt:
+    def _note_passed_over(self, candidate: Candidate, reason: str, key_number: int | None = None) -> None:
+        destination = candidate.destination
+        calls_before = len(self._transcript.calls)
+        passed_over = PassedOver(destination.provider.name, destination.model, reason, calls_before, key_number)
+        self._transcript.passed_over.append(passed_over)
+
+    async def _attempt_with_retries(self, candidate: Candidate, *, must_be_fit: bool) -> Attempt:
         """Tries one candidate, and again after each failure that a retry may mend. Returns the last attempt."""
         destination = candidate.destination
         if destination.provider.missing_variable:
             raise missing_key(destination)
         trial = self._services.lessons.trial(destination)
+        trial.profile = self._services.estimates.calibrated(destination, trial.profile)
         login = self._pipeline.login(candidate)
         login_was_refreshed = False
         bad_call_was_retried = False
         while True:
-            outgoing, reply = await self._prepare(destination, trial, login)
+            translated = await self._pipeline.translate(destination, trial.profile)
+            if must_be_fit:
+                self._check_fitness(translated)
+            outgoing, reply = await self._prepare(translated, trial, login)
+            outgoing.record.key_number = candidate.key_number
             attempt = await self._attempt(outgoing, reply)
             if not attempt.failure:
                 trial.succeeded()
+                self._learn_from_usage(translated, outgoing, reply)
                 return attempt
             if reply.has_content or attempt.overflowed_window:
                 return attempt
@@ -123,8 +159,22 @@ class Generation:
             elif not trial.learn(attempt.failure, outgoing.body):
                 return attempt
 
-    async def _prepare(self, destination: Destination, trial: Trial, login: Login) -> tuple[Outgoing, ReplyTranslator]:
-        translated = await self._pipeline.translate(destination, trial.profile)
+    def _check_fitness(self, translated: Translated) -> None:
+        """Raises `Unfit`."""
+        fitness.check_content(translated.exchange)
+        profile = translated.profile
+        input_limit = profile.input_limit(profile.context_window)
+        if input_limit and self._pipeline.may_have_tokens(input_limit):
+            tokens = self._services.estimates.fewest_tokens(translated.destination, translated.exchange.request)
+            fitness.check_size(tokens, input_limit)
+
+    def _learn_from_usage(self, translated: Translated, outgoing: Outgoing, reply: ReplyTranslator) -> None:
+        reported = reply.reply.usage.input
+        if reported and not reply.reply.usage_is_estimate:
+            request = translated.exchange.request
+            self._services.estimates.learn(outgoing.destination, request, length=len(outgoing.body), reported=reported)
+
+    async def _prepare(self, translated: Translated, trial: Trial, login: Login) -> tuple[Outgoing, ReplyTranslator]:
         outgoing = await self._pipeline.prepare(translated, login)
         for reason in trial.reasons:
             translated.exchange.losses.add("request", reason)

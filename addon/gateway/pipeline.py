@@ -80,6 +80,15 @@ class Pipeline:
         self.plan = routes.plan(self.config, payload["model"], self.wire.name, endpoints.addressed_base(request, call))
         transcript.route = self.plan.route
 
+    def may_have_tokens(self, tokens: int) -> bool:
+        """False if the request's length alone shows that it has fewer, which saves an estimate."""
+        body = self._request.body
+        if not body or b"content-encoding" in self._request.named:
+            return True
+        if any(self.payload.get(name) for name in self.wire.server_history_fields):
+            return True
+        return len(body) >= tokens
+
     def _scope(self) -> str:
         """Whose stored state this request may use."""
         return access.scope(self._request, self.config)
@@ -165,7 +174,10 @@ class Pipeline:
         if not destination.translated and translated.profile.target.full_dialect:
             accepted.update(self.payload)  # The vendor may know fields that we do not.
         fields = jsonio.loads(body)
-        return jsonio.dumps({name: value for name, value in fields.items() if name in accepted})
+        kept = {name: value for name, value in fields.items() if name in accepted}
+        if translated.action == "count":
+            kept = provider_wire.count_request(kept, model=destination.model, base_url=destination.provider.base_url)
+        return jsonio.dumps(kept)
 
     async def store(self, reply: ReplyTranslator, destination: Destination, *, id_is_inherited: bool) -> bool:
         """Saves what later turns may need of a finished reply. False if the client must be told that this failed."""

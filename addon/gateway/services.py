@@ -6,6 +6,7 @@ from crosswire.addon.config import Config
 from crosswire.addon.provider.auth import Logins
 from crosswire.addon.provider.lessons import Lessons
 from crosswire.addon.provider.server_window import ServerWindows
+from crosswire.addon.routing.estimates import Estimates
 from crosswire.addon.routing.failover import Balancer
 from crosswire.addon.store import open_store
 from crosswire.addon.store.state import State
@@ -21,6 +22,7 @@ class Services:
         self.keeps_flows = keeps_flows
         self.balancer = Balancer()
         self.lessons = Lessons()
+        self.estimates = Estimates()
         self.logins = Logins(send)
         self.windows = ServerWindows(send)
         self.absent_counters: set[tuple[Endpoint, str]] = set()  # Token counters, each with a model's name.

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
+from math import ceil
 from typing import NamedTuple
 
 from crosswire.addon.provider.destination import Destination
@@ -37,13 +38,45 @@ class Candidate(NamedTuple):
     def id(self) -> Hashable:
         return self.model_id, self.key
 
+    @property
+    def key_number(self) -> int | None:
+        """The key's place among several, from 1, by which it can be named without being shown."""
+        keys = self.destination.provider.api_keys
+        if len(keys) <= 1:
+            return None
+        return keys.index(self.key) + 1
+
+
+class Cooling(NamedTuple):
+    provider: str
+    model: str
+    cause: Cause
+    seconds_left: float
+    key_number: int | None  # Set if only that one of several keys is cooling down.
+
+
+class _CoolDown(NamedTuple):
+    until: float
+    provider: str
+    model: str
+    cause: Cause
+    key_number: int | None
+
+
+class Postponed(NamedTuple):
+    """Why a candidate has lost its place in the order."""
+
+    candidate: Candidate
+    reason: str
+    key_number: int | None
+
 
 class Balancer:
     """Remembers, between requests, what is cooling down and where each conversation last succeeded."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._cooling_until: dict[Hashable, float] = {}  # By a candidate's `id` or `model_id`.
+        self._cool_downs: dict[Hashable, _CoolDown] = {}  # By a candidate's `id` or `model_id`.
         self._last_used: dict[Hashable, Hashable] = {}  # A candidate's `id`, by route and conversation.
 
     def candidates(self, plan: Plan, wire: Wire, payload: Json) -> "CandidateQueue":
@@ -65,20 +98,61 @@ class Balancer:
             last_used = self._last_used.get((plan.route, previous_id))
         elif not wire.is_first_turn(payload):
             last_used = self._last_used.get((plan.route, conversation))
-        candidates.sort(key=lambda candidate: (self._cool_down_left(candidate), candidate.id != last_used))
-        return CandidateQueue(self, plan, candidates, conversation=conversation)
+        ordered = sorted(candidates, key=lambda candidate: (self._cool_down_left(candidate), candidate.id != last_used))
+        queue = CandidateQueue(self, plan, ordered, conversation=conversation)
+        queue.postponed = self._postponed(candidates[: candidates.index(ordered[0])], first=ordered[0])
+        return queue
 
-    def cool_down(self, what: Hashable, seconds: float | None) -> None:
+    def _postponed(self, overtaken: list[Candidate], *, first: Candidate) -> list[Postponed]:
+        found: dict[Hashable, Postponed] = {}
+        for candidate in overtaken:
+            cool_down = self._cool_down(candidate)
+            if cool_down:
+                seconds = ceil(cool_down.until - self._clock())
+                reason = f"it is cooling down for {seconds} s more, after {cool_down.cause.value}"
+                found[candidate.model_id, cool_down.key_number] = Postponed(candidate, reason, cool_down.key_number)
+            elif candidate.model_id != first.model_id:
+                reason = f"the conversation stays with {first.destination.provider.name}, which gave its last reply"
+                found[candidate.model_id, None] = Postponed(candidate, reason, None)
+        return list(found.values())
+
+    def cool_down(self, candidate: Candidate, cause: Cause, seconds: float | None) -> None:
+        """An outage is the model's, under all its keys. Any other cause is one key's."""
         if seconds is None:
             seconds = COOL_DOWN_SECONDS
-        _remember(self._cooling_until, what, self._clock() + min(seconds, LONGEST_COOL_DOWN_SECONDS))
+        subject = candidate.id
+        key_number = candidate.key_number
+        if cause is Cause.PROVIDER_DOWN:
+            subject = candidate.model_id
+            key_number = None
+        until = self._clock() + min(seconds, LONGEST_COOL_DOWN_SECONDS)
+        destination = candidate.destination
+        _remember(
+            self._cool_downs, subject, _CoolDown(until, destination.provider.name, destination.model, cause, key_number)
+        )
+
+    def cooling(self) -> list[Cooling]:
+        now = self._clock()
+        return [
+            Cooling(each.provider, each.model, each.cause, each.until - now, each.key_number)
+            for each in self._cool_downs.values()
+            if each.until > now
+        ]
 
     def note_success(self, route: str, conversation: str, candidate: Candidate) -> None:
         _remember(self._last_used, (route, conversation), candidate.id)
 
     def _cool_down_left(self, candidate: Candidate) -> float:
-        until = max(self._cooling_until.get(candidate.model_id, 0), self._cooling_until.get(candidate.id, 0))
-        return max(until - self._clock(), 0)
+        cool_down = self._cool_down(candidate)
+        if cool_down is None:
+            return 0
+        return cool_down.until - self._clock()
+
+    def _cool_down(self, candidate: Candidate) -> _CoolDown | None:
+        """The model's or the key's, whichever lasts longer."""
+        known = (self._cool_downs.get(candidate.model_id), self._cool_downs.get(candidate.id))
+        running = [each for each in known if each and each.until > self._clock()]
+        return max(running, key=lambda each: each.until, default=None)
 
 
 class CandidateQueue:
@@ -92,6 +166,8 @@ class CandidateQueue:
         self._untried = candidates
         self._conversation = conversation
         self.has_choice = len(candidates) > 1
+        self.postponed: list[Postponed] = []  # Those that the first to be tried has overtaken.
+        self._unfit: set[Hashable] = set()  # The models that cannot take this request whole.
 
     def __iter__(self) -> Iterator[Candidate]:
         while self._untried:
@@ -100,24 +176,45 @@ class CandidateQueue:
     def is_first_choice(self, candidate: Candidate) -> bool:
         return candidate.destination is self._plan.destinations[0]
 
+    def must_be_fit(self, candidate: Candidate) -> bool:
+        """Whether it is worth asking if the candidate can take the whole request: another could be tried instead."""
+        if candidate.model_id in self._unfit:
+            return False  # Its turn has come again, so none could.
+        return any(other.model_id != candidate.model_id for other in self._untried)
+
+    def keep_as_last_resort(self, candidate: Candidate) -> None:
+        """For a model that would lose part of the request, or is not expected to have room for it."""
+        same_model = [other for other in self._untried if other.model_id == candidate.model_id]
+        self.cannot_take(candidate)
+        self._untried += [candidate, *same_model]
+
+    def cannot_take(self, candidate: Candidate) -> None:
+        self._unfit.add(candidate.model_id)
+        self.pass_over(candidate)
+
     def succeeded(self, candidate: Candidate, response_id: str | None = None) -> None:
         """A turn that names `response_id` does not repeat the conversation's opening, so the id is remembered too."""
-        for name in (self._conversation, response_id):
-            if name:
-                self._balancer.note_success(self._plan.route, name, candidate)
+        if response_id:
+            self._balancer.note_success(self._plan.route, response_id, candidate)
+        # One web search or long prompt must not keep the rest of a conversation from its first choice.
+        if self._conversation and not self._unfit:
+            self._balancer.note_success(self._plan.route, self._conversation, candidate)
 
     def failed(self, candidate: Candidate, failure: Failure) -> None:
         cause = cause_of(failure)
         if cause is Cause.PROVIDER_DOWN:
-            self._balancer.cool_down(candidate.model_id, failure.retry_after)
+            self._balancer.cool_down(candidate, cause, failure.retry_after)
             self.pass_over(candidate)
         elif cause is Cause.BAD_TOOL_CALL:
             self.pass_over(candidate)
+        elif cause is Cause.OVERFLOW:
+            self.cannot_take(candidate)
+            self._untried = [other for other in self._untried if _may_hold_more(other, than=candidate)]
         elif cause in (Cause.RATE_LIMIT, Cause.NO_CREDIT):
-            self._balancer.cool_down(candidate.id, failure.retry_after)
+            self._balancer.cool_down(candidate, cause, failure.retry_after)
         elif cause is Cause.BAD_SETTINGS and not self._is_only_key_of_first_choice(candidate):
             # A bad key among several, or on a fallback, must not stop us from trying the next one.
-            self._balancer.cool_down(candidate.id, failure.retry_after)
+            self._balancer.cool_down(candidate, cause, failure.retry_after)
         elif self.is_first_choice(candidate):
             # The request or the route is at fault. If a fallback answered, the user would never find out.
             self._untried.clear()
@@ -180,6 +277,14 @@ def retry_after(headers: dict[bytes, bytes]) -> float | None:
 
 def first_candidate(destination: Destination) -> Candidate:
     return Candidate(destination, next(iter(destination.provider.api_keys), None))
+
+
+def _may_hold_more(candidate: Candidate, *, than: Candidate) -> bool:
+    profile = candidate.destination.profile
+    limit = profile.input_limit(profile.context_window)
+    overflowed = than.destination.profile
+    too_little = overflowed.input_limit(overflowed.context_window)
+    return limit is None or too_little is None or limit > too_little
 
 
 def _with_each_key(destination: Destination, conversation: str) -> list[Candidate]:

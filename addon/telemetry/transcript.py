@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import quote
 
 from crosswire.addon.telemetry.usage import Outcome
@@ -29,6 +30,17 @@ class ProviderCall:
     status: int = 0
     reply: list[bytes] | None = None  # Kept only when flows are.
     failure: Failure | None = None
+    key_number: int | None = None  # The key's place in the provider's list, from 1. None unless it has several.
+
+
+class PassedOver(NamedTuple):
+    """A provider's model, or one of its keys, that was not tried in its turn."""
+
+    provider: str
+    model: str
+    reason: str  # It may quote the request, so it is not for the log.
+    calls_before: int  # How many of the transcript's calls had been made by then.
+    key_number: int | None = None  # Set if the reason is about that key alone.
 
 
 @dataclass(slots=True)
@@ -37,8 +49,11 @@ class Transcript:
     action: str = "generate"
     model: str = ""
     route: str = ""
+    role: str = ""  # What the request is for, if its client shows that.
+    session: str = ""  # The client's own id for its session, if it sends one.
     status: int = 200
     calls: list[ProviderCall] = field(default_factory=list)
+    passed_over: list[PassedOver] = field(default_factory=list)
     losses: list[Loss] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     failure: Failure | None = None
@@ -71,6 +86,8 @@ class Transcript:
     def summary(self) -> str:
         """One line. A provider's error may quote the prompt, so only its status and code are here."""
         words = [f"model={_word(self.model or '?')}", f"route={self.route or '?'}"]
+        if self.role:
+            words.append(f"role={self.role}")
         if self.action != "generate":
             words.insert(0, self.action)
         if self.calls:
@@ -86,6 +103,8 @@ class Transcript:
         earlier = [f"{call.provider}:{call.failure.status}" for call in self.calls[:-1] if call.failure]
         if earlier:
             words.append(f"after={','.join(earlier)}")
+        if self.passed_over:
+            words.append(f"passed_over={','.join(dict.fromkeys(each.provider for each in self.passed_over))}")
         words.append(f"tokens={self.usage.input}in/{self.usage.cached}cached/{self.usage.output}out")
         words.append(f"time={time.monotonic() - self.started:.2f}s")
         words.append(f"losses={len(self.losses)}")

@@ -129,3 +129,12 @@ def test_retry_after_is_read_in_all_its_forms(headers, seconds):
 
 def test_retry_after_may_be_a_date():
     assert 60 < failover.retry_after({b"retry-after": formatdate(time.time() + 120, usegmt=True).encode()}) <= 120
+
+
+def test_a_candidate_that_loses_its_place_says_why(candidates, clock):
+    succeed_next(fail_next(candidates(), 429, 30))
+    assert [each.reason for each in candidates().postponed] == ["it is cooling down for 30 s more, after a rate limit"]
+    clock.now += 60
+    assert candidates().postponed == []
+    (postponed,) = candidates(LATER_TURN).postponed
+    assert postponed.reason == "the conversation stays with spare, which gave its last reply"
