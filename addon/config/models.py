@@ -21,6 +21,7 @@ from crosswire.addon.config.values import (
     Text,
 )
 from crosswire.addon.provider.auth import NAMES as AUTH_SCHEMES
+from crosswire.addon.provider.auth.logins import CLOUDS
 from crosswire.addon.provider.presets import PRESETS
 from crosswire.addon.provider.profile import EFFORTS, Profile
 from crosswire.protocol import Json, Protocol
@@ -51,6 +52,7 @@ def _literals(annotation: Any) -> Iterator[str]:
 
 Word = Annotated[str, _WordsOfField()]
 AuthScheme = Annotated[str, OneOf(AUTH_SCHEMES)]
+LoginName = Annotated[str, OneOf(CLOUDS)]
 Dialect = Annotated[str, OneOf(("full", "basic"))]
 Effort = Annotated[str, OneOf((*EFFORTS, "default"))]
 PresetName = Annotated[str, OneOf(tuple(PRESETS))]
@@ -122,6 +124,11 @@ class ProviderSection(Settings):
     protocol: ProtocolName | None = about("What the provider speaks.")
     base_url: Text | None = about("The provider's address.")
     api_key: ListOf[Text] | None = about("One key or several, usually as ${VARIABLE}.")
+    api_key_command: ListOf[Text] | None = about("A program that prints a token, and its arguments. No shell is used.")
+    login: LoginName | None = about("Get tokens from this cloud's own credentials.")
+    login_scope: Text | None = about("Google and Azure: the scope that a token is asked for.")
+    region: Text | None = about("Bedrock's region, or Vertex's location.")
+    project: Text | None = about("Vertex: the project's id.")
     timeouts: TimeoutsSection | None = about("How long to wait for the provider.")
 
 

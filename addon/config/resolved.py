@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
+from crosswire.addon.provider.auth.logins import recent_tokens
 from crosswire.addon.provider.destination import Provider
 from crosswire.addon.provider.presets import PRESETS
 from crosswire.protocol import Json, Protocol
@@ -68,7 +69,12 @@ class Config:
     store: str | None = field(repr=False)
     store_days: float
     store_bytes: int
-    secrets: tuple[str, ...] = field(repr=False)  # The longest first, as one may hold another.
+    file_secrets: tuple[str, ...] = field(repr=False)  # The longest first, as one may hold another.
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """All that must never be shown. Ask anew for each use, as logins add their tokens."""
+        return (*recent_tokens(), *self.file_secrets)
 
     @property
     def presets(self) -> dict[str, Provider]:

@@ -2,6 +2,7 @@
 
 from crosswire.addon.gateway.pipeline import Outgoing, Pipeline, Translated
 from crosswire.addon.provider import transport
+from crosswire.addon.provider.auth.logins import LoginFailure
 from crosswire.addon.routing.failover import first_candidate
 from crosswire.addon.upstream.fetch import FetchError, fetch
 from crosswire.protocol import Json, WireError, jsonio
@@ -16,7 +17,10 @@ _NO_COUNTER_STATUSES = (200, 404, 405, 501)  # Some servers answer every unknown
 async def count(pipeline: Pipeline) -> Json:
     destination = pipeline.plan.destinations[0]
     translated = await pipeline.translate(destination, pipeline.services.lessons.profile(destination))
-    counted = await _count_at_provider(pipeline, translated)
+    try:
+        counted = await _count_at_provider(pipeline, translated)
+    except LoginFailure:
+        counted = None
     if counted is None:
         counted = pipeline.services.estimates.tokens(destination, destination.wire, translated.exchange.request)
         translated.exchange.losses.add("input_tokens", "the provider gave no count, so this is an estimate")
@@ -39,7 +43,7 @@ async def _count_at_provider(pipeline: Pipeline, translated: Translated) -> int 
     login = pipeline.login(first_candidate(destination))
     outgoing = await pipeline.prepare(translated, login)
     counted = await _ask(outgoing)
-    if outgoing.record.status == 401 and await login.refresh():
+    if outgoing.record.status in login.expiry_statuses and await login.refresh():
         outgoing = await pipeline.prepare(translated, login)
         counted = await _ask(outgoing)
 

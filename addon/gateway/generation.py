@@ -9,6 +9,7 @@ from crosswire.addon.gateway.faults import error_answer, record_failure
 from crosswire.addon.gateway.pipeline import Outgoing, Pipeline, Translated
 from crosswire.addon.ingress.request import Answer
 from crosswire.addon.provider.auth import Login
+from crosswire.addon.provider.auth.logins import LoginFailure
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.lessons import Trial
 from crosswire.addon.routing import failover, fitness
@@ -109,10 +110,14 @@ class Generation:
         """For a candidate to which the request cannot be sent at all. Returns the failure to list for it."""
         obstacle.__traceback__ = None  # Its frames hold the bodies, in a cycle.
         is_first_choice = candidates.is_first_choice(candidate)
-        if is_first_choice and (candidate.destination.provider.missing_variable or not candidates.has_choice):
+        has_no_key = bool(candidate.destination.provider.missing_variable)
+        if is_first_choice and (has_no_key or not candidates.has_choice):
             raise obstacle  # If a fallback stood in for a key that was never set, the user would not find out.
         self._note_passed_over(candidate, obstacle.message)
-        if candidate.destination.provider.missing_variable:
+        if isinstance(obstacle, LoginFailure):  # Like an outage, it says nothing of the request or the route.
+            candidates.pass_over(candidate)
+            return obstacle
+        if has_no_key:
             candidates.pass_over(candidate)
         else:
             candidates.cannot_take(candidate)
@@ -154,7 +159,7 @@ class Generation:
                 if bad_call_was_retried:
                     return attempt
                 bad_call_was_retried = True  # The model samples anew, and usually gets it right.
-            elif attempt.failure.status == 401 and not login_was_refreshed and await login.refresh():
+            elif attempt.failure.status in login.expiry_statuses and not login_was_refreshed and await login.refresh():
                 login_was_refreshed = True
             elif not trial.learn(attempt.failure, outgoing.body):
                 return attempt

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from crosswire.addon.gateway.services import Services
 from crosswire.addon.ingress import access, endpoints
 from crosswire.addon.ingress.request import Incoming
-from crosswire.addon.provider import demo, transport
+from crosswire.addon.provider import clouds, demo, transport
 from crosswire.addon.provider.auth import Login
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.prepare import prepare
@@ -152,6 +152,9 @@ class Pipeline:
         if destination.kind == "original" and self._request.query:
             endpoint = endpoint._replace(path=transport.with_query(endpoint.path, self._request.query))
         headers = transport.provider_headers(destination, self.wire.name, self._request.headers)
+        request = clouds.Request(endpoint, headers, body)
+        losses = translated.exchange.losses
+        endpoint, headers, body = clouds.fit(request, destination, losses, action=translated.action, stream=stream)
         headers = await login.authenticate(endpoint, headers, body)
 
         record = ProviderCall(provider.name, provider.base_url, provider.protocol, destination.model, body)

@@ -23,7 +23,7 @@ class Services:
         self.balancer = Balancer()
         self.lessons = Lessons()
         self.estimates = Estimates()
-        self.logins = Logins(send)
+        self.logins = Logins()
         self.windows = ServerWindows(send)
         self.absent_counters: set[tuple[Endpoint, str]] = set()  # Token counters, each with a model's name.
         self.metrics = Metrics()
@@ -35,7 +35,7 @@ class Services:
         """Forgets what was learnt about providers, since the new settings may have made it untrue."""
         self.config = config
         self.lessons.clear()
-        self.logins = Logins(self.send)
+        self.logins = Logins()
         self.absent_counters.clear()
         self._store.reconfigure(config.store, config.store_days, config.store_bytes)
 

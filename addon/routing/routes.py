@@ -91,6 +91,7 @@ def _choose(config: Config, model: str, protocol: Protocol) -> _Chosen:
 def _destination(choice: Choice, model: str, protocol: Protocol, addressed: str) -> Destination:
     provider = choice.provider
     if isinstance(provider, Provider):
+        provider = provider.for_model(model)
         profile = build_profile(provider.preset, provider.protocol, provider.base_url, model)
         profile = profile.overlaid(provider.settings).overlaid(choice.settings)
         return Destination(provider, model, profile, "configured", provider.protocol != protocol)
