@@ -129,7 +129,6 @@ def read_error(payload: Any, status: int = 200) -> Failure:
     if inner is outer.get("error"):
         failure.original = inner
     if failure.code == BAD_TOOL_CALL or failure.message.startswith(_BAD_TOOL_CALL_WORDING):
-        failure.status = 502  # The request is not at fault.
         failure.code = BAD_TOOL_CALL
     _read_details(inner, failure)
     return failure
