@@ -251,6 +251,9 @@ class Attempt:
     def _end_error(self, body: bytes) -> None:
         try:
             failure = self._read_error(body)
+            if self.reply.recover():  # The rejection held a tool call that could be repaired.
+                self._end_reply()
+                return
         except Exception as error:
             failure = as_failure(error)
         self._finish(failure)
