@@ -59,10 +59,10 @@ def ollama(home):
 
 
 @contextmanager
-def llama_cpp(home, gguf):
+def llama_cpp(home, gguf, template="chatml"):
     """Yields the server's URL."""
     port = free_port()
-    command = [FOLDER / "llama/bin/llama-server", "--model", gguf, "--chat-template", "chatml", "--threads", "1"]
+    command = [FOLDER / "llama/bin/llama-server", "--model", gguf, "--chat-template", template, "--threads", "1"]
     command += ["--ctx-size", str(WINDOW), "--parallel", "1", "--host", "127.0.0.1", "--port", str(port)]
     with _serving(command, {"HOME": str(home)}, f"http://127.0.0.1:{port}/health"):
         yield f"http://127.0.0.1:{port}"
