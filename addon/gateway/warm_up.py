@@ -1,13 +1,14 @@
 """Work that the first request would otherwise wait for, done once the proxy listens."""
 
 import asyncio
-from collections.abc import Callable
+import math
 from contextlib import suppress
 
 from crosswire.addon.config import Config
 from crosswire.addon.gateway.services import Services
-from crosswire.addon.provider import transport
+from crosswire.addon.provider import demo, transport
 from crosswire.addon.routing.routes import plan
+from crosswire.addon.upstream.fetch import fetch
 from crosswire.addon.upstream.interface import Endpoint
 from crosswire.protocol import Protocol, WireError
 from crosswire.protocol.validation import validate
@@ -15,17 +16,17 @@ from crosswire.translation import Exchange, Failure, new_context, registry
 from crosswire.translation.wire import Wire
 
 _PAUSE_SECONDS = 0.01  # Between steps, so that a request which is already here waits for one at most.
+_MAX_DEMO_BYTES = 1 << 20
 
 
 async def warm_up(services: Services) -> None:
     """Build the validators, which are made on first use, and open the store."""
-    steps: tuple[Callable[[Wire], None], ...] = (_check_a_request, _read_a_stream, _read_a_whole_reply)
-    for step in steps:
-        for wire in registry.WIRES.values():
-            await asyncio.sleep(_PAUSE_SECONDS)
-            step(wire)
+    for wire in registry.WIRES.values():
+        await asyncio.sleep(_PAUSE_SECONDS)
+        _check_a_request(wire)
     with suppress(Failure):  # A request that needs the store will say what is wrong with it.
         await services.state.recall_reasoning("", ["warm-up"])  # Any look-up opens it.
+    await asyncio.gather(*map(_read_demo_replies, registry.WIRES.values()))
 
 
 def first_endpoint(config: Config, client: Protocol, model: str) -> Endpoint | None:
@@ -47,17 +48,15 @@ def _check_a_request(wire: Wire) -> None:
             validate(model, {})
 
 
-def _read_a_stream(wire: Wire) -> None:
-    _read_reply(wire, b"data: {}\n\n")
+async def _read_demo_replies(provider: Wire) -> None:
+    endpoint = Endpoint(False, "demo.invalid", 80, provider.provider_path("generate", model="demo", stream=True))
+    streamed = await fetch(demo.send, endpoint, [], b"{}", seconds=math.inf, most_bytes=_MAX_DEMO_BYTES)
+    whole = _as_whole_reply(streamed.body, provider, client=provider)
+    for body in (streamed.body, whole):
+        _as_whole_reply(body, provider, client=registry.another_than(provider.name))
 
 
-def _read_a_whole_reply(wire: Wire) -> None:
-    _read_reply(wire, b"{}")
-
-
-def _read_reply(provider: Wire, body: bytes) -> None:
-    """An empty reply is enough: it fails only after its validator has been built."""
-    client = registry.another_than(provider.name)
-    reply = Exchange(client.name, provider.name, None, new_context()).reply(stream=True)
+def _as_whole_reply(body: bytes, provider: Wire, *, client: Wire) -> bytes:
+    reply = Exchange(client.name, provider.name, None, new_context()).reply(stream=False)
     reply.feed(body)
-    reply.end()
+    return reply.end()
