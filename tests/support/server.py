@@ -1,4 +1,4 @@
-"""A loopback HTTP/1.1 or HTTP/2 server, in a thread, whose replies can misbehave at any byte."""
+"""A loopback HTTP/1.1 server, in a thread, whose replies can misbehave at any byte."""
 
 import asyncio
 import contextlib
@@ -9,10 +9,6 @@ import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-import h2.config
-import h2.connection
-import h2.events
-import h2.exceptions
 import h11
 
 STALL, CUT, RESET = "stall", "cut", "reset"
@@ -64,7 +60,10 @@ class HttpRequest:
 
 
 class Server:
-    """Answers each request with `respond(request) -> Raw`. `tls` is an `Authority`; `http2` offers h2 too."""
+    """Answers each request with `respond(request) -> Raw`. `tls` is an `Authority`.
+
+    With `http2` it prefers h2 in the handshake, as vendors do, and fails a client that takes it up.
+    """
 
     def __init__(self, respond, *, tls=None, http2=False, port=0):
         self.connections = []
@@ -102,19 +101,20 @@ class Server:
     async def _serve(self, reader, writer):
         writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         secure = writer.get_extra_info("ssl_object")
-        peer_class = _Http2Peer if secure and secure.selected_alpn_protocol() == "h2" else _Http1Peer
-        peer = peer_class(writer, self._respond)
-        peer.connection.is_resumed = bool(secure and secure.session_reused)
+        connection = Connection("HTTP/1.1")
+        if secure:
+            connection.is_resumed = secure.session_reused
+            if secure.selected_alpn_protocol() == "h2":
+                connection.http_version = "HTTP/2"
+        peer = _Peer(writer, self._respond, connection)
         self.connections.append(peer.connection)
         try:
-            with contextlib.suppress(
-                OSError, h11.RemoteProtocolError, h2.exceptions.ProtocolError, asyncio.CancelledError
-            ):
+            with contextlib.suppress(OSError, h11.RemoteProtocolError, asyncio.CancelledError):
                 while data := await reader.read(1 << 18):
                     peer.receive(data)
         finally:
-            for task in peer.replies.values():
-                task.cancel()
+            if peer.reply:
+                peer.reply.cancel()
             writer.transport.abort()
             peer.connection.closed.set()
 
@@ -122,20 +122,41 @@ class Server:
 class _Peer:
     """One connection. Replies run as tasks, so that reading goes on and a peer that leaves is noticed."""
 
-    def __init__(self, writer, respond, http_version):
+    def __init__(self, writer, respond, connection):
         self.writer = writer
         self.respond = respond
-        self.connection = Connection(http_version)
-        self.requests = {}
-        self.replies = {}
+        self.connection = connection
+        self.http = h11.Connection(h11.SERVER)
+        self.request = None
+        self.reply = None
 
-    def begin(self, stream, method, path, headers):
-        self.requests[stream] = HttpRequest(method, path, headers, self.connection)
+    def receive(self, data):
+        self.http.receive_data(data)
+        while (event := self.http.next_event()) not in (h11.NEED_DATA, h11.PAUSED):
+            if isinstance(event, h11.Request):
+                headers = {name.decode(): value.decode() for name, value in event.headers}
+                self.request = HttpRequest(event.method.decode(), event.target.decode(), headers, self.connection)
+            elif isinstance(event, h11.Data):
+                self.request.content += event.data
+            else:
+                self.reply = asyncio.create_task(self._play(self.request))
 
-    def reply(self, stream):
-        self.replies[stream] = asyncio.create_task(self._play(stream, self.requests.pop(stream)))
+    def send_headers(self, status, headers):
+        self.writer.write(self.http.send(h11.Response(status_code=status, headers=headers)))
 
-    async def _play(self, stream, request):
+    async def send_data(self, data):
+        if data:  # An empty chunk would end the body.
+            self.writer.write(self.http.send(h11.Data(data)))
+        await self.writer.drain()
+
+    def send_end(self):
+        self.writer.write(self.http.send(h11.EndOfMessage()))
+        if self.http.our_state is h11.MUST_CLOSE:
+            self.writer.close()
+        else:
+            self.http.start_next_cycle()
+
+    async def _play(self, request):
         try:
             raw = self.respond(request)
             headers = list(raw.headers.items())
@@ -146,16 +167,14 @@ class _Peer:
                     await _pause(step)
                     continue
                 if headers is not None:
-                    self.send_headers(stream, raw.status, headers)
+                    self.send_headers(raw.status, headers)
                     headers = None
-                await self.send_data(stream, step)
+                await self.send_data(step)
             if headers is not None:
-                self.send_headers(stream, raw.status, headers)
-            self.send_end(stream)
-        except (asyncio.CancelledError, OSError, h2.exceptions.ProtocolError):
+                self.send_headers(raw.status, headers)
+            self.send_end()
+        except (asyncio.CancelledError, OSError):
             request.abandoned.set()
-        finally:
-            del self.replies[stream]
 
     def _hang_up(self, how):
         if how == CUT:
@@ -173,82 +192,3 @@ async def _pause(step):
             await asyncio.sleep(0.005)
     else:
         await asyncio.sleep(float("inf") if step == STALL else step)
-
-
-class _Http1Peer(_Peer):
-    def __init__(self, writer, respond):
-        super().__init__(writer, respond, "HTTP/1.1")
-        self.http = h11.Connection(h11.SERVER)
-
-    def receive(self, data):
-        self.http.receive_data(data)
-        while (event := self.http.next_event()) not in (h11.NEED_DATA, h11.PAUSED):
-            if isinstance(event, h11.Request):
-                headers = {name.decode(): value.decode() for name, value in event.headers}
-                self.begin(0, event.method.decode(), event.target.decode(), headers)
-            elif isinstance(event, h11.Data):
-                self.requests[0].content += event.data
-            else:
-                self.reply(0)
-
-    def send_headers(self, _, status, headers):
-        self.writer.write(self.http.send(h11.Response(status_code=status, headers=headers)))
-
-    async def send_data(self, _, data):
-        if data:  # An empty chunk would end the body.
-            self.writer.write(self.http.send(h11.Data(data)))
-        await self.writer.drain()
-
-    def send_end(self, _):
-        self.writer.write(self.http.send(h11.EndOfMessage()))
-        if self.http.our_state is h11.MUST_CLOSE:
-            self.writer.close()
-        else:
-            self.http.start_next_cycle()
-
-
-class _Http2Peer(_Peer):
-    def __init__(self, writer, respond):
-        super().__init__(writer, respond, "HTTP/2")
-        self.http = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False, header_encoding="utf-8"))
-        self.heard = asyncio.Event()
-        self.http.initiate_connection()
-        self._flush()
-
-    def receive(self, data):
-        for event in self.http.receive_data(data):
-            if isinstance(event, h2.events.RequestReceived):
-                headers = dict(event.headers)
-                self.begin(event.stream_id, headers[":method"], headers[":path"], headers)
-            elif isinstance(event, h2.events.DataReceived):
-                self.requests[event.stream_id].content += event.data
-                self.http.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
-            elif isinstance(event, h2.events.StreamEnded):
-                self.reply(event.stream_id)
-            elif isinstance(event, h2.events.StreamReset) and event.stream_id in self.replies:
-                self.replies[event.stream_id].cancel()
-        self.heard.set()
-        self._flush()
-
-    def send_headers(self, stream, status, headers):
-        self.http.send_headers(stream, [(":status", str(status)), *headers])
-        self._flush()
-
-    async def send_data(self, stream, data):
-        rest = memoryview(data)
-        while rest:
-            if (room := min(self.http.local_flow_control_window(stream), self.http.max_outbound_frame_size)) > 0:
-                self.http.send_data(stream, bytes(rest[:room]))
-                rest = rest[room:]
-                self._flush()
-                await self.writer.drain()
-            else:
-                self.heard.clear()
-                await self.heard.wait()
-
-    def send_end(self, stream):
-        self.http.end_stream(stream)
-        self._flush()
-
-    def _flush(self):
-        self.writer.write(self.http.data_to_send())

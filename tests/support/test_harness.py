@@ -22,13 +22,13 @@ TOOL_USE = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "na
 MARKED = {"role": "user", "content": [{"type": "text", "text": "Hello", "cache_control": {"type": "ephemeral"}}]}
 
 
-@pytest.fixture(params=["plain", "tls", "http2"])
+@pytest.fixture(params=["plain", "tls"])
 def served(request, authority):
-    tls, http2 = None if request.param == "plain" else authority, request.param == "http2"
+    tls = {"plain": None, "tls": authority}[request.param]
     verify = ssl.create_default_context(cafile=authority.ca)
     with (
-        Provider(tls=tls, http2=http2) as provider,
-        httpx2.Client(base_url=provider.url, verify=verify, http2=http2, trust_env=False) as client,
+        Provider(tls=tls) as provider,
+        httpx2.Client(base_url=provider.url, verify=verify, trust_env=False) as client,
     ):
         yield provider, client
 
