@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import ssl
 import time
+from typing import cast
 from urllib.request import proxy_bypass
 
 from crosswire.addon.upstream import http1
@@ -58,12 +59,15 @@ class Dialer:
         source = None
         if self._settings.source_host:
             source = (self._settings.source_host, 0)
-        loop = asyncio.get_running_loop()
+        loop = cast(asyncio.BaseEventLoop, asyncio.get_running_loop())  # The abstract class lacks `all_errors`.
         started_at = time.monotonic()
         try:
-            _, channel = await loop.create_connection(Channel, address.host, address.port, local_addr=source)
-        except (OSError, ValueError) as error:
-            raise ConnectionError(f"{describe(error)} ({address.host}:{address.port})") from error
+            _, channel = await loop.create_connection(
+                Channel, address.host, address.port, local_addr=source, all_errors=True
+            )
+        except* (OSError, ValueError) as failures:  # One for each address that the name has.
+            reasons = " or ".join(dict.fromkeys(map(describe, failures.exceptions)))
+            raise ConnectionError(f"{reasons} ({address.host}:{address.port})") from failures
         self._round_trip = min(self._round_trip, time.monotonic() - started_at)
         channel.round_trip = self._round_trip
         return channel

@@ -143,6 +143,17 @@ def test_a_provider_that_turns_spare_connections_away_is_tried_ever_less_often(m
     assert times[4] - times[3] >= 0.39
 
 
+def test_a_name_whose_addresses_all_refuse_gives_the_cause_once(monkeypatch):
+    with socket.socket() as first, socket.socket() as second:
+        addresses = []
+        for closed in first, second:
+            closed.bind(("127.0.0.1", 0))
+            addresses.append((socket.AF_INET, socket.SOCK_STREAM, 0, "", closed.getsockname()))
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *_: addresses)
+        with pytest.raises(FetchError, match=r"^Connection refused \(localhost:11434\)$"):
+            ask_once(Endpoint(False, "localhost", 11434, "/"))
+
+
 def test_a_key_with_a_line_break_is_not_sent():
     with Server(hello) as server, pytest.raises(FetchError, match="line break"):
         ask_once(endpoint(server), [(b"authorization", b"key\r\nx-more: 1")])
