@@ -17,7 +17,7 @@ def translate(
 ) -> None:
     """`from_url` holds the request's fields that its protocol keeps out of the body."""
     text = _read(file)
-    is_stream = text.startswith(_STREAM_OPENINGS)
+    is_stream = text.startswith(_STREAM_OPENINGS) or (text.startswith("[") and WIRES[source].has_array_streams)
     if not is_stream:
         payload = jsonio.loads(text)
         if not isinstance(payload, dict):
@@ -35,7 +35,7 @@ def translate(
 
 
 def _is_reply(payload: Json) -> bool:
-    return "error" in payload or any(wire.reply_field in payload for wire in WIRES.values())
+    return "error" in payload or any(wire.is_reply(payload) for wire in WIRES.values())
 
 
 def _translate_request(exchange: Exchange) -> None:

@@ -169,6 +169,14 @@ def test_citations_count_bytes_for_gemini_and_characters_for_others(stream):
     assert note["url_citation"] == {"url": "https://a.org", "title": "A", "start_index": 3, "end_index": 5}
 
 
+def test_where_the_offsets_miss_the_quoted_words_the_words_decide():
+    completion = translate_response(
+        CHAT, GEMINI, chunk("In Beijing: 晴天。", reason="STOP", groundingMetadata=GROUNDING)
+    )
+    [note] = completion["choices"][0]["message"]["annotations"]
+    assert (note["url_citation"]["start_index"], note["url_citation"]["end_index"]) == (12, 14)
+
+
 def test_a_search_crosses_to_responses_and_back():
     there = translate_response(RESPONSES, GEMINI, chunk("北京 晴天。", reason="STOP", groundingMetadata=GROUNDING))
     assert translate_response(GEMINI, RESPONSES, there)["candidates"][0]["groundingMetadata"] == GROUNDING

@@ -5,6 +5,8 @@ import copy
 import pytest
 
 from crosswire.translation import Failure, translate_request
+from crosswire.translation.losses import Losses
+from crosswire.translation.registry import WIRES
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 from tests.translation.gemini import GEMINI, OTHERS, WEATHER, ask, call, exchange, lost, model, response, user
 
@@ -246,3 +248,13 @@ def test_a_text_only_gemini_provider_gets_a_marker_for_an_image_in_a_result():
     answer = response(parts=[{"inline_data": {"mime_type": "image/png", "data": "AAAA"}}])
     body = exchange(GEMINI, GEMINI, ask(user("Hi"), model(call()), user(answer)), images=False).request
     assert "was left out" in str(body) and "AAAA" not in str(body)
+
+
+def test_a_rejected_image_is_replaced_in_earlier_turns_only():
+    image = {"inlineData": {"mimeType": "image/png", "data": "AAAA"}}
+    history = [user(image), model(call()), user(response(parts=[image])), user(image)]
+    editor = WIRES[GEMINI].editor(ask(*history), Losses())
+    images = editor.images()
+    assert [each.is_new for each in images] == [False, False, True]
+    editor.replace_earlier_images(lambda digest: digest == images[0].digest, "[gone]", "rejected")
+    assert editor.body["contents"] == [user("[gone]"), model(call()), user(response(), "[gone]"), user(image)]

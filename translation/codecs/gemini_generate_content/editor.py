@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any, ClassVar, Literal, cast
 
-from crosswire.protocol import Json
+from crosswire.protocol import Json, jsonio
 from crosswire.translation.editable import EditableBody, Paths, objects
 from crosswire.translation.editor import MediaKind, ReasoningSwitch, RequestEditor, SchemaEdit
+from crosswire.translation.editor_images import Image
 
 from . import files, signatures
 from .controls import BUDGETS
@@ -19,7 +20,7 @@ type _Key = Literal[
     "tools", "functionDeclarations", "name", "parametersJsonSchema",
     "toolConfig", "functionCallingConfig", "mode", "allowedFunctionNames",
     "contents", "role", "parts", "thoughtSignature", "functionCall", "functionResponse",
-    "inlineData", "fileData", "mimeType",
+    "inlineData", "fileData", "text",
 ]  # fmt: skip
 type _Path = tuple[_Key, ...]
 type _Object = dict[_Key, Any]
@@ -172,10 +173,24 @@ class GeminiEditor(RequestEditor):
     def has_media(self, kind: MediaKind) -> bool:
         for content in self._body.objects("contents"):
             for part in _parts(content):
-                nested = objects(_PATHS.get(part, ("functionResponse", "parts")))
-                if any(files.kind_of(cast(Json, each)) == kind for each in (part, *nested)):
+                if any(files.kind_of(cast(Json, each)) == kind for each in (part, *_media_in_result(part))):
                     return True
         return False
+
+    def images(self) -> list[Image]:
+        """An image is new if it is in the last content. After a rejection, a user's next words come in another."""
+        contents = self._body.objects("contents")
+        found = []
+        for number, content in enumerate(contents):
+            for place, part in enumerate(_parts(content)):
+                for image in _images_in(part):
+                    found.append(Image(_digest(image), (number, place), is_new=number == len(contents) - 1))
+        return found
+
+    def replace_earlier_images(self, is_rejected: Callable[[int], bool], marker: str, loss: str) -> None:
+        contents = self._body.objects("contents")
+        earlier = [_with_markers(content, is_rejected, marker) for content in contents[:-1]]
+        self._body.set("contents", to=earlier + contents[-1:], loss=loss)
 
     def has_misplaced_content(self) -> bool:
         return any(content.get("role") not in (None, "user", "model") for content in self._body.objects("contents"))
@@ -186,6 +201,35 @@ class GeminiEditor(RequestEditor):
 
 def _parts(content: _Object) -> list[_Object]:
     return objects(content.get("parts"))
+
+
+def _media_in_result(part: _Object) -> list[_Object]:
+    return objects(_PATHS.get(part, ("functionResponse", "parts")))
+
+
+def _images_in(part: _Object) -> list[_Object]:
+    return [each for each in (part, *_media_in_result(part)) if files.kind_of(cast(Json, each)) == "image"]
+
+
+def _digest(image: _Object) -> int:
+    return hash(jsonio.dumps(image))
+
+
+def _with_markers(content: _Object, is_rejected: Callable[[int], bool], marker: str) -> _Object:
+    """A function's response holds no text parts, so the markers for its images follow the responses."""
+    parts: list[_Object] = []
+    markers: list[_Object] = []
+    for part in _parts(content):
+        rejected = [image for image in _images_in(part) if is_rejected(_digest(image))]
+        if not rejected:
+            parts.append(part)
+        elif "functionResponse" in part:
+            kept = [each for each in _media_in_result(part) if each not in rejected]
+            parts.append(_PATHS.replaced(part, ("functionResponse", "parts"), kept or None))
+            markers.append({"text": marker})
+        else:
+            parts.append({"text": marker})
+    return _PATHS.replaced(content, ("parts",), parts + markers)
 
 
 def _sign_first_call(turn: list[_Object], stand_in: str) -> None:
@@ -206,7 +250,7 @@ def _with_media_after_results(content: _Object) -> _Object:
     others: list[_Object] = []
     for part in _parts(content):
         if "functionResponse" in part:
-            attachments += objects(_PATHS.get(part, ("functionResponse", "parts")))
+            attachments += _media_in_result(part)
             results.append(_PATHS.replaced(part, ("functionResponse", "parts"), None))
         else:
             others.append(part)

@@ -6,6 +6,7 @@ from crosswire.protocol import gemini_generate_content as wire
 from crosswire.translation.events import Block, Citation
 
 BETWEEN_BLOCKS = "\n\n"  # Clients join the parts of a reply with nothing, so a later block of text begins with this.
+_MAX_DRIFT = 2048  # In bytes. It bounds the search for a quotation.
 
 
 def read_pages(metadata: wire.GroundingMetadata) -> dict[int, Citation]:
@@ -27,13 +28,24 @@ def read_citations(metadata: wire.GroundingMetadata, text: str, part_starts: dic
     for support in metadata.get("groundingSupports") or ():
         segment = support.get("segment") or {}
         part_start = part_starts.get(segment.get("partIndex") or 0, 0)
-        start = min(max(part_start + (segment.get("startIndex") or 0), 0), len(data))
-        end = min(max(part_start + (segment.get("endIndex") or 0), start), len(data))
+        start, end = _byte_span(segment, data, part_start)
         for number in support.get("groundingChunkIndices") or ():
             if number in pages:
                 spans.append((pages[number], start, end))
     characters = _character_offsets(data, (offset for _, start, end in spans for offset in (start, end)))
     return [page._replace(start=characters[start], end=characters[end]) for page, start, end in spans]
+
+
+def _byte_span(segment: wire.Segment, data: bytes, part_start: int) -> tuple[int, int]:
+    """The offsets are at times a little off. Then the words that the segment quotes decide."""
+    start = min(max(part_start + (segment.get("startIndex") or 0), 0), len(data))
+    end = min(max(part_start + (segment.get("endIndex") or 0), start), len(data))
+    quoted = (segment.get("text") or "").encode()
+    if quoted and not data.startswith(quoted, start):
+        found = data.find(quoted, max(start - _MAX_DRIFT, 0), start + _MAX_DRIFT + len(quoted))
+        if found >= 0:
+            return found, found + len(quoted)
+    return start, end
 
 
 def _character_offsets(data: bytes, byte_offsets: Iterable[int]) -> dict[int, int]:

@@ -95,6 +95,7 @@ class Reader(ReplyReader):
             self._seal(part, "call_signature")
             self._call(part["functionCall"])
         elif part.get("thought"):
+            self._passage_start = len(self._text)
             self.blocks.delta("reasoning", _THOUGHT, part.get("text", ""))
             self._seal(part, "text_signature")
         elif "text" in part:
@@ -140,7 +141,7 @@ class Reader(ReplyReader):
         skipped = len("".join(self._text[: self._passage_start]))
         for citation in grounding.read_citations(self._grounding, "".join(self._text), self._part_starts):
             if citation.start < skipped:
-                self.blocks.lose("a citation of text that came before a tool call")
+                self.blocks.lose("a citation of text that came before a thought or a tool call")
             else:
                 self.blocks.cite(citation._replace(start=citation.start - skipped, end=citation.end - skipped))
         # Google does not say which query found which page.
