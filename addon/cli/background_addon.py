@@ -1,20 +1,64 @@
-"""A mitmproxy script for a proxy in the background: it reports the port, and ends the proxy with its parent."""
+"""A mitmproxy script for a proxy in the background. It listens on its parent's socket, and ends when it is unused."""
 
+import asyncio
 import os
+import socket
 import sys
 import threading
+import time
+from pathlib import Path
 
 from mitmproxy import ctx
+from mitmproxy.addonmanager import Loader
+
+from crosswire.addon.cli import run_folder
+from crosswire.addon.cli.background import READY
+
+_GRACE_SECONDS = 5
 
 
-def running() -> None:
-    port = ctx.master.addons.get("proxyserver").listen_addrs()[0][1]
-    print(f"port={port}", file=sys.stderr, flush=True)
+def load(loader: Loader) -> None:
+    loader.add_option("listener", int, -1, "The descriptor of the socket to listen on.")
+    loader.add_option("run_folder", str, "", "The folder of this run's files.")
+
+
+async def running() -> None:
+    await _take_over_listener()
+    print(READY, file=sys.stderr, flush=True)
     # The parent reads stderr until it closes. This closes it, and sends later errors to the log.
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_end_when_unused, daemon=True).start()
 
 
-def _end_with_parent() -> None:
+def done() -> None:
+    run_folder.remove(Path(ctx.options.run_folder))
+
+
+async def _take_over_listener() -> None:
+    """The client started before we did, and its connections wait on that socket. mitmproxy has no option for this."""
+    [instance] = ctx.master.addons.get("proxyserver").servers
+    for server in instance._servers:
+        server.close()
+    listener = socket.socket(fileno=ctx.options.listener)
+    listener.set_inheritable(False)
+    instance._servers = [await asyncio.start_server(instance.handle_stream, sock=listener)]
+
+
+def _end_when_unused() -> None:
     os.read(sys.stdin.fileno(), 1)  # Returns when the parent closes the pipe, or dies in any way.
-    ctx.master.shutdown()
+    folder = Path(ctx.options.run_folder)
+    try:
+        is_used = bool(run_folder.background_sessions(folder))
+        while is_used:
+            is_used = _is_used_soon(folder)
+    finally:
+        ctx.master.shutdown()
+
+
+def _is_used_soon(folder: Path) -> bool:
+    """A session is gone for a moment while its daemon restarts it."""
+    for _ in range(_GRACE_SECONDS):
+        time.sleep(1)
+        if run_folder.background_sessions(folder):
+            return True
+    return False

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import click
 
-from crosswire.addon.cli.clients import ANY_VENDOR
+from crosswire.addon.cli.offered import ANY_VENDOR
 from crosswire.addon.config import Choice, Config
 from crosswire.addon.provider.destination import Destination, Provider
 from crosswire.addon.routing.routes import Plan, missing_key, plan

@@ -10,7 +10,8 @@ from contextlib import suppress
 
 import click
 
-from crosswire.addon.cli import clients, environment, launch, trust
+from crosswire.addon.cli import background, clients, environment, trust
+from crosswire.addon.cli.start import Start
 from crosswire.addon.config import Config
 
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGBREAK")
@@ -23,12 +24,13 @@ def run(config: Config, command: Sequence[str]) -> int:
         advice = "check its spelling, or install it"
         click.echo(f"crosswire: There is no program `{command[0]}` to run; {advice}.", err=True)
         return 127
-    arguments, variables = clients.prepare(config, command, os.environ)
-    variables |= trust.variables(os.environ)
-    with launch.in_background(config.path) as (port, log):
-        variables |= environment.proxy_variables(config, port, os.environ)
-        click.echo(f"Crosswire routes by {config.path}, and logs to {log}", err=True)
-        status = _wait_for([program, *arguments], os.environ | variables)
+    trusted = trust.variables(os.environ)  # First, since it makes the CA that the proxy will use.
+    with background.proxy(config.path) as proxy:
+        added = trusted | environment.proxy_variables(config, proxy.port, os.environ)
+        start = Start(config, program, list(command[1:]), dict(os.environ), added, proxy.folder)
+        clients.prepare(start)
+        click.echo(f"Crosswire routes by {config.path}, and logs to {proxy.log}", err=True)
+        status = _wait_for([program, *start.arguments], start.inherited | start.added, proxy)
     if status < 0:
         # A signal ended the program, so end by the same one. A shell leaves a loop for Ctrl-C, but not for status 130.
         with suppress(OSError):
@@ -37,7 +39,7 @@ def run(config: Config, command: Sequence[str]) -> int:
     return status
 
 
-def _wait_for(command: Sequence[str], environ: Mapping[str, str]) -> int:
+def _wait_for(command: Sequence[str], environ: Mapping[str, str], proxy: background.Proxy) -> int:
     child: subprocess.Popen[bytes] | None = None
     early_signals: list[int] = []
 
@@ -55,6 +57,12 @@ def _wait_for(command: Sequence[str], environ: Mapping[str, str]) -> int:
     child = subprocess.Popen(command, env=environ, close_fds=False)
     for number in early_signals:
         child.send_signal(number)
+    try:
+        proxy.wait_until_ready()
+    except click.ClickException:
+        child.terminate()
+        child.wait()
+        raise
     return child.wait()
 
 

@@ -8,14 +8,27 @@ from typing import BinaryIO, get_args
 
 import click
 
-from crosswire.addon.cli import checking, child, clients, environment, launch, probing, translating, trust, usage_report
+from crosswire.addon.cli import (
+    base_urls,
+    checking,
+    child,
+    claude_code,
+    clients,
+    environment,
+    launch,
+    probing,
+    translating,
+    trust,
+    usage_report,
+)
+from crosswire.addon.cli.offered import Offered
 from crosswire.addon.cli.options import FILE, routes_option, users_routes
-from crosswire.addon.config import PLACEHOLDER_KEY, ConfigError, json_schema, load_config
+from crosswire.addon.config import ConfigError, json_schema, load_config
 from crosswire.addon.config.routes_file import SHIPPED
 from crosswire.addon.telemetry.usage import Grouping
 from crosswire.protocol import Json, Protocol, WireError, jsonio
 from crosswire.translation import Failure
-from crosswire.translation.registry import PROTOCOLS
+from crosswire.translation.registry import CLAUDE_CODE, PROTOCOLS
 
 _PROTOCOL = click.Choice(PROTOCOLS, case_sensitive=False)
 _GROUPINGS: tuple[Grouping, ...] = get_args(Grouping.__value__)
@@ -57,9 +70,6 @@ def crosswire(context: click.Context) -> None:
     """
     if not context.invoked_subcommand:
         click.echo(context.get_help())
-    # A shell that has run `crosswire env` holds placeholders, which must not be taken for real keys.
-    for name in [name for name, value in os.environ.items() if value == PLACEHOLDER_KEY]:
-        del os.environ[name]
 
 
 @crosswire.command(context_settings={"allow_interspersed_args": False})
@@ -97,9 +107,11 @@ def env(routes: Path, port: int, shell: str | None, model: str) -> None:
     PowerShell:  crosswire env --shell powershell | Out-String | Invoke-Expression
     """
     config = load_config(routes)
+    base_urls.warn(config, port, os.environ)
     variables = environment.proxy_variables(config, port, os.environ) | trust.variables(os.environ)
     variables |= clients.placeholders(config, os.environ)
-    variables |= clients.claude_variables(config, clients.claude_model(model, os.environ), os.environ)
+    claude_model = model or os.environ.get("ANTHROPIC_MODEL", "")
+    variables |= claude_code.model_variables(Offered(config, CLAUDE_CODE), claude_model, os.environ)
     if model:
         variables["ANTHROPIC_MODEL"] = model
     click.echo(environment.script(variables, shell or environment.usual_shell(os.environ)))
@@ -161,9 +173,15 @@ def translate(
 @crosswire.command()
 @routes_option
 @click.option("--days", type=click.IntRange(1), help="Only the last so many days, today included.")
-@click.option("--by", type=click.Choice(_GROUPINGS, case_sensitive=False), multiple=True)
+@click.option(
+    "--by",
+    type=click.Choice(_GROUPINGS, case_sensitive=False),
+    multiple=True,
+    default=("day", "model", "provider"),
+    show_default=True,
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
 def usage(routes: Path, days: int | None, by: Sequence[Grouping], as_json: bool) -> None:
-    """Show tokens, cache hits and cost by day, model and provider."""
-    groupings = list(dict.fromkeys(by or _GROUPINGS))
+    """Show tokens, cache hits and cost."""
+    groupings = list(dict.fromkeys(by))
     usage_report.show(load_config(routes), days, groupings, as_json=as_json)

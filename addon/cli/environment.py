@@ -73,7 +73,6 @@ def upstream(environ: Mapping[str, str]) -> SplitResult | None:
 
 def proxy_variables(config: Config, port: int, environ: Mapping[str, str]) -> dict[str, str]:
     """The variables that send a client through the proxy on `port`."""
-    _warn_of_base_urls(config, port, environ)
     entries = [entry for entry in _no_proxy_entries(environ) if not _covers_a_vendor(entry, config)]
     variables = {
         **_both_cases("HTTPS_PROXY", f"http://127.0.0.1:{port}"),
@@ -90,15 +89,6 @@ def proxy_variables(config: Config, port: int, environ: Mapping[str, str]) -> di
 def no_proxy(environ: Mapping[str, str]) -> dict[str, str]:
     """The inherited NO_PROXY, with loopback added."""
     return _no_proxy_variables(_no_proxy_entries(environ))
-
-
-def _warn_of_base_urls(config: Config, port: int, environ: Mapping[str, str]) -> None:
-    for name in "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL":
-        with suppress(ValueError):
-            url = urlsplit(environ.get(name, ""))
-            if url.hostname and url.port != port and not config.decrypts(url.hostname, url.port or 443):
-                advice = "unset it, or add its host to `intercept`"
-                click.echo(f"crosswire: {name} leads clients past Crosswire; {advice}.", err=True)
 
 
 def _no_proxy_entries(environ: Mapping[str, str]) -> list[str]:

@@ -1,13 +1,10 @@
-"""Starts mitmproxy with the addon: in this process, or in a background process that ends with this one."""
+"""`crosswire serve`: starts mitmproxy with the addon, in this process."""
 
 import errno
 import os
 import socket
-import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,12 +12,10 @@ import click
 
 from crosswire.addon.cli import environment, trust
 from crosswire.addon.ingress.access import is_loopback
-from crosswire.addon.store import data_folder
 
 LOOPBACK = "127.0.0.1"
 
 _FOLDER = Path(__file__).parent
-_LOGS_KEPT = 20
 
 
 def serve(routes: Path, *, host: str, port: int, web: bool, web_port: int, more_options: Sequence[str]) -> None:
@@ -41,40 +36,6 @@ def serve(routes: Path, *, host: str, port: int, web: bool, web_port: int, more_
         mitmweb([*options, *more_options])
     else:
         mitmdump([*options, *more_options])
-
-
-@contextmanager
-def in_background(routes: Path) -> Iterator[tuple[int, Path]]:
-    """Start a proxy, and yield its port and the path of its log."""
-    environment.upstream(os.environ)  # If it is unusable, say so here and not in the log.
-    # -P keeps the working folder's modules out of a process that holds keys.
-    command = [sys.executable, "-P", "-m", "crosswire.addon.cli", "serve", "--routes", str(routes), "--port", "0"]
-    descriptor, log = tempfile.mkstemp(".log", "proxy-", _log_folder())
-    with (
-        open(descriptor, "wb") as output,
-        subprocess.Popen(
-            [*command, "--", "-s", str(_FOLDER / "background_addon.py")],
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=subprocess.PIPE,
-            # Out of reach of the terminal's Ctrl-C and Ctrl-Z.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        ) as proxy,
-    ):
-        assert proxy.stdin and proxy.stderr
-        try:
-            errors = proxy.stderr.read()
-            port = errors.rpartition(b"port=")[2].strip()
-            if not port.isdigit():
-                output.write(errors)
-                raise click.ClickException(f"The proxy did not start; the reason is in {log}.")
-            yield int(port), Path(log)
-        finally:
-            proxy.stdin.close()
-            with suppress(subprocess.TimeoutExpired):
-                proxy.wait(10)  # It writes the last usage to the store.
-            proxy.kill()
 
 
 def _mode_options(port: int) -> list[str]:
@@ -103,14 +64,3 @@ def _try_port(host: str, port: int, option: str) -> socket.socket:
         else:
             problem = f"{host} is not an address of this machine; choose another with --host."
         raise click.ClickException(problem) from None
-
-
-def _log_folder() -> Path:
-    """Make the folder, and delete the oldest logs to leave room for a new one."""
-    folder = data_folder() / "logs"
-    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-    folder.mkdir(exist_ok=True)
-    with suppress(OSError):  # Another run may be doing the same.
-        for old in sorted(folder.glob("proxy-*.log"), key=os.path.getmtime)[: 1 - _LOGS_KEPT]:
-            old.unlink()
-    return folder

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import click
 
-from crosswire.addon.cli import launch
+from crosswire.addon.cli import background
+from crosswire.addon.cli.launch import LOOPBACK
 from crosswire.addon.config import Choice, Config, Route
 from crosswire.addon.config.loading import read_sections
 from crosswire.addon.provider.destination import Provider
@@ -55,8 +56,9 @@ def probe(config: Config, model: str | None) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "routes.yaml")
         path.write_bytes(_routes_file(config, choices))
-        with launch.in_background(path) as (port, _):
-            results = [_try_choice(port, f"probe-{number}", choice) for number, choice in enumerate(choices)]
+        with background.proxy(path) as proxy:
+            proxy.wait_until_ready()
+            results = [_try_choice(proxy.port, f"probe-{number}", choice) for number, choice in enumerate(choices)]
     return all(results)
 
 
@@ -128,7 +130,7 @@ def _run_trial(port: int, model: str, trial: _Trial) -> bool:
 def _find_problem(port: int, model: str, trial: _Trial) -> str | None:
     path = COMMONEST.base_path("") + COMMONEST.provider_path("generate", model=model, stream=trial.stream)
     try:
-        with closing(HTTPConnection(launch.LOOPBACK, port, timeout=_TIMEOUT_SECONDS)) as proxy:
+        with closing(HTTPConnection(LOOPBACK, port, timeout=_TIMEOUT_SECONDS)) as proxy:
             proxy.request("POST", path, jsonio.dumps(_request(model, trial)), {"content-type": "application/json"})
             response = proxy.getresponse()
             body = response.read()

@@ -51,10 +51,26 @@ def describe_model(catalogue: Catalogue, name: str) -> Json | None:
     visibility = "hide"
     if is_new_to_codex and not catalogue.destination(USUAL_NAMES[CODEX.vendor][0], CODEX):
         visibility = "list"
-    return _entry(name, destination, window=window, visibility=visibility)
+    return new_entry(name, destination, window=window, visibility=visibility)
 
 
-def _entry(name: str, destination: Destination, *, window: int | None, visibility: str) -> Json:
+def adapted_entry(own_entry: Json, name: str, destination: Destination, *, window: int | None) -> Json:
+    """One of Codex's own entries, with its prompt and tools, for the model that `name` leads to."""
+    entry = dict(own_entry)
+    if name != own_entry["slug"]:
+        entry |= {"slug": name, "display_name": name, "visibility": "list"}
+    if destination.kind == "configured":
+        entry |= {"description": _description(destination), "upgrade": None, "availability_nux": None}
+    if window and window < (own_entry.get("context_window") or _ASSUMED_WINDOW):
+        entry |= {"context_window": window, "max_context_window": window}
+    return entry
+
+
+def _description(destination: Destination) -> str:
+    return f"{destination.model} at {destination.provider.name}"
+
+
+def new_entry(name: str, destination: Destination, *, window: int | None, visibility: str) -> Json:
     levels = destination.profile.efforts
     if levels is None:
         levels = _USUAL_EFFORTS
@@ -65,7 +81,7 @@ def _entry(name: str, destination: Destination, *, window: int | None, visibilit
     return {
         "slug": name,
         "display_name": name,
-        "description": f"{destination.model} at {destination.provider.name}",
+        "description": _description(destination),
         "visibility": visibility,
         "priority": _FIRST_PRIORITY,
         "supported_in_api": True,

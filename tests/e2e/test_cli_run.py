@@ -133,6 +133,18 @@ def test_an_inherited_placeholder_is_not_a_providers_key(user, provider):
     assert "needs the environment variable OPENAI_API_KEY" in done.stdout and not provider.requests
 
 
+def test_the_program_keeps_a_placeholder_that_the_user_gave_it(user):
+    done = user.run("run", "printenv", "DEEPSEEK_API_KEY", env={"DEEPSEEK_API_KEY": "crosswire-placeholder"})
+    assert done.stdout == "crosswire-placeholder\n"
+    assert not list(user.home.glob(".local/share/crosswire/runs/*"))
+
+
+def test_a_proxy_that_cannot_start_ends_the_program(user):
+    (user.home / ".mitmproxy" / "config.yaml").write_text("{")
+    done = user.run("run", "sleep", "100")
+    assert done.returncode == 1 and "The proxy did not start" in done.stderr
+
+
 def test_a_mistyped_program_gets_one_sentence(user):
     done = user.run("run", "--", "claud")
     assert done.returncode == 127

@@ -37,10 +37,3 @@ def test_a_socks_proxy_is_refused_without_showing_its_password():
     with pytest.raises(click.ClickException, match="ALL_PROXY") as refusal:
         environment.upstream({"ALL_PROXY": "socks5://me:secret@proxy.example"})
     assert "secret" not in str(refusal.value)
-
-
-def test_a_base_url_that_leads_past_the_proxy_is_pointed_out(configured, capsys):
-    inherited = {"ANTHROPIC_BASE_URL": "https://other.example", "OPENAI_BASE_URL": "https://api.openai.com/v1"}
-    environment.proxy_variables(configured(), 1234, inherited)
-    [line] = capsys.readouterr().err.splitlines()
-    assert "ANTHROPIC_BASE_URL" in line
