@@ -23,6 +23,7 @@ from crosswire.translation.losses import Losses
 from crosswire.translation.relay import Relay
 from crosswire.translation.reply_reader import ReplyReader
 from crosswire.translation.rules import caching, tokens
+from crosswire.translation.socket_turns import SocketMode
 from crosswire.translation.stored import StoredHistory
 
 type Action = Literal["generate", "count", "compact", "search", "stored", "input_items", "models"]
@@ -56,6 +57,7 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
     base_path_endings: tuple[str, ...] = ()  # A provider whose base URL ends so speaks this protocol.
     reply_field: str  # A whole reply has it, and no request does.
     has_array_streams = False  # A stream may also be one JSON array of its events.
+    socket_mode: SocketMode | None = None  # Where its clients may ask over a WebSocket.
     stored_history: StoredHistory | None = None  # Where its clients may leave their history on the server.
 
     def claims(self, headers: Mapping[bytes, bytes]) -> bool:
