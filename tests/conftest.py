@@ -1,12 +1,17 @@
 """Fixtures over tests/support, whose docstring shows their use."""
 
+import os
 from contextlib import ExitStack
 
 import pytest
 
 from tests.support.certificates import Authority
 from tests.support.provider import Provider
-from tests.support.proxy import Proxy, make_confdir
+from tests.support.proxy import NO_METADATA, Proxy, make_confdir
+
+
+def pytest_configure():
+    os.environ.update(NO_METADATA)
 
 
 @pytest.fixture(scope="session")

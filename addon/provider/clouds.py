@@ -5,7 +5,7 @@ A preset says how under `cloud.requests.PROTOCOL`:
     paths         What follows the base URL, for `generate`, `stream` and `count`. `{model}` moves there from the body.
     header_words  For a header that is a list, the words that the cloud takes. It rejects a request with any other.
     renamed       The cloud's own spelling of a word, or of a header's value.
-    body_headers  Headers that are repeated in the body, each with its field.
+    body_headers  Headers that go in the body instead, each with its field.
     drop          Fields that it rejects, as dotted paths in which `*` is each item of a list.
 """
 
@@ -41,7 +41,7 @@ def fit(request: Request, destination: Destination, losses: Losses, *, action: A
         if _drop(body, path.split(".")):
             losses.add(path, "the provider does not take this field")
     for name, field in rules.get("body_headers", {}).items():
-        value = dict(headers)[name.encode()].decode("latin-1")
+        value = headers.pop(name.encode()).decode("latin-1")
         body.setdefault(field, rules["renamed"].get(value, value))
 
     endpoint = request.endpoint
@@ -54,10 +54,12 @@ def fit(request: Request, destination: Destination, losses: Losses, *, action: A
         url = urlsplit(destination.provider.base_url)
         path = url.path.rstrip("/") + template.format(model=quote(destination.model, safe="@"))
         endpoint = endpoint._replace(path=with_query(path, url.query))
-    return Request(endpoint, headers, jsonio.dumps(body))
+    return Request(endpoint, list(headers.items()), jsonio.dumps(body))
 
 
-def _fit_headers(headers: list[Header], rules: Json, configured: Mapping[str, str], losses: Losses) -> list[Header]:
+def _fit_headers(
+    headers: list[Header], rules: Json, configured: Mapping[str, str], losses: Losses
+) -> dict[bytes, bytes]:
     """A word that the user put in the routes file is always sent."""
     fitted = dict(headers)
     for name, known in rules.get("header_words", {}).items():
@@ -75,7 +77,7 @@ def _fit_headers(headers: list[Header], rules: Json, configured: Mapping[str, st
             fitted[name.encode()] = ",".join(dict.fromkeys(kept)).encode()
         if left_out:
             losses.add(name, f"the provider does not take {', '.join(left_out)}")
-    return list(fitted.items())
+    return fitted
 
 
 def _words(value: str) -> list[str]:

@@ -15,6 +15,12 @@ from tests.support.protocols import PROTOCOLS
 
 ADDON = Path(__file__).parents[2] / "addon" / "main.py"
 PROVIDER_KEY = "sk-provider-secret"
+# Without these, a cloud's library that finds no credentials goes on to ask a metadata address.
+NO_METADATA = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+}
 
 
 def routes_to(provider, settings=(), *, name=""):
@@ -71,6 +77,7 @@ class Proxy:
             "HOME": str(folder),
             "XDG_DATA_HOME": str(folder / "data"),
             "PYTHONUNBUFFERED": "1",
+            **NO_METADATA,
             **dict(env),
         }
         self._command = [Path(sys.executable).with_name(program), "-s", ADDON, "--listen-host", "127.0.0.1"]

@@ -11,7 +11,7 @@ from functools import cache
 
 from crosswire.addon.provider.auth.logins import LoginFailure, Token, TokenCache
 from crosswire.addon.provider.destination import Destination, TokenSource
-from crosswire.addon.upstream.interface import Endpoint, Sender
+from crosswire.addon.upstream.interface import Endpoint
 from crosswire.protocol import Header
 
 NAMES = tuple(module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__) if not module.ispkg)
@@ -87,7 +87,7 @@ class TokenLogin(Login):
 class Logins:
     """The logins of one version of the routes file."""
 
-    def __init__(self, send: Sender | None = None) -> None:
+    def __init__(self) -> None:
         self._caches: dict[tuple[str, TokenSource], TokenCache] = {}
 
     def get(self, destination: Destination, key: str | None) -> Login:

@@ -115,12 +115,23 @@ def test_a_failure_quotes_nothing_and_is_tried_again_after_a_pause(issuer, cache
     assert asyncio.run(cache.get()).text == "issued-2"
 
 
-def test_a_login_that_hangs_is_given_up(issuer, cache, monkeypatch):
+def test_a_login_that_hangs_is_given_up_and_then_goes_on_in_the_background(issuer, cache, monkeypatch):
     monkeypatch.setattr(logins, "WAIT_SECONDS", 0.05)
     issuer.may_answer.clear()
     with pytest.raises(LoginFailure, match="took more than"):
         asyncio.run(cache.get())
-    issuer.may_answer.set()
+
+    async def next_request():
+        with pytest.raises(LoginFailure):
+            await cache.get()
+        issuer.may_answer.set()
+        await cache._renewal
+        return await cache.get()
+
+    monkeypatch.setattr(logins, "WAIT_SECONDS", 5)
+    monkeypatch.setattr(logins, "_PATIENCE_SECONDS", 0.01)
+    cache._next_renewal_at -= 5
+    assert asyncio.run(next_request()).text == "issued-2"
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ WAIT_SECONDS = 30.0
 _EARLY_SECONDS = 120  # A token is renewed this long before it expires, while requests go on using it.
 _MARGIN_SECONDS = 10  # For the way to the provider.
 _PAUSE_SECONDS = 5  # After a failure, so that a busy client does not start a login for each request.
+_PATIENCE_SECONDS = 3.0  # With a login that failed last time, as it may keep requests from a fallback that works.
 _HEADER_VALUE = re.compile(r"[!-~]+")
 # Their debug records hold credentials, and mitmweb shows records of every level.
 _LIBRARY_LOGGERS = ("azure", "botocore", "google", "msal", "urllib3")
@@ -79,8 +80,7 @@ class TokenCache:
                 return self._token
             self._token = None
         self._start_renewal()
-        if self._renewal:
-            await asyncio.shield(self._renewal)  # A client that leaves must not cancel it for the others.
+        await self._wait_for_renewal()
         if self._token is None:
             # A 400, since clients retry a 401 or a 500 and then hide its message.
             raise LoginFailure(400, self._problem)
@@ -90,6 +90,15 @@ class TokenCache:
         """Another request may have had it replaced already."""
         if self._token is rejected:
             self._token = None
+
+    async def _wait_for_renewal(self) -> None:
+        """Unlike a plain `await`, `wait` does not cancel it for the others when one client leaves."""
+        if self._renewal is None:
+            return
+        patience = None
+        if self._problem:
+            patience = _PATIENCE_SECONDS
+        await asyncio.wait([self._renewal], timeout=patience)
 
     def _start_renewal(self) -> None:
         is_pausing = time.monotonic() < self._next_renewal_at
