@@ -20,6 +20,8 @@ ASK = {
     MESSAGES: {"messages": [USER], "max_tokens": 128000, "temperature": 0.5, "output_config": {"effort": "xhigh"}},
     CHAT: {"messages": [USER], "max_tokens": 128000, "temperature": 0.5, "reasoning_effort": "xhigh"},
 }
+# The clouds with several APIs have tests of their own.
+PLAIN_PRESETS = [name for name, preset in PRESETS.items() if "apis" not in preset.cloud]
 # The model, the URL, and the fields that are particular to it.
 EXPECTED = {
     "openai": (
@@ -137,7 +139,7 @@ def through(destination, client, body):
     return request, [loss.path for loss in exchange.losses] + losses
 
 
-@pytest.mark.parametrize("preset", EXPECTED)
+@pytest.mark.parametrize("preset", PLAIN_PRESETS)
 def test_each_preset_makes_its_vendors_request(route, preset):
     model, url, wanted = EXPECTED[preset]
     client = CHAT if preset in ("anthropic", "minimax", "kimi-coding") else MESSAGES
@@ -153,7 +155,7 @@ def test_each_preset_makes_its_vendors_request(route, preset):
     assert auth in asyncio.run(login.authenticate(endpoint(destination.provider, "generate"), [], b""))
 
 
-@pytest.mark.parametrize("preset", [name for name, preset in PRESETS.items() if "apis" not in preset.cloud])
+@pytest.mark.parametrize("preset", PLAIN_PRESETS)
 def test_odd_shapes_never_crash(route, preset):
     names = (
         "thinking",
@@ -166,7 +168,7 @@ def test_odd_shapes_never_crash(route, preset):
         "input",
     )
     for protocol in PRESETS[preset].urls:
-        destination = route(f"{provider(preset)}, protocol: {protocol}", EXPECTED.get(preset, "m")[0])
+        destination = route(f"{provider(preset)}, protocol: {protocol}", EXPECTED[preset][0])
         for odd in (None, 7, "required", [None, {"type": []}], {"type": {}, "effort": []}):
             messages = [odd, {"role": odd, "content": odd, "tool_calls": odd}]
             request, _ = sent(destination, dict.fromkeys(names, odd) | {"messages": messages})
