@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from crosswire.addon.config.file import read_file
 from crosswire.addon.config.models import ChoiceSection, FileSection, RouteSection
 from crosswire.addon.config.providers import Providers, resolve_settings
-from crosswire.addon.config.resolved import BuiltIn, Choice, Config, Route
+from crosswire.addon.config.resolved import BuiltIn, Choice, Conditions, Config, Route
 from crosswire.addon.config.section import Section
 from crosswire.addon.config.variables import Variables
 from crosswire.addon.provider.destination import Provider
@@ -20,6 +20,7 @@ from crosswire.protocol import Protocol
 from crosswire.translation.registry import PROTOCOLS
 
 _SWITCH_WORDS = ("true", "yes", "on", "false", "no", "off", "none", "null", "0", "disabled")
+_ORIGIN = re.compile(r"(?P<scheme>[a-z][a-z\d+.-]*)://(?P<host>[\w.-]+|\[[\da-f:]+])(:(?P<port>\d{1,5}))?/?", re.ASCII)
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -45,6 +46,7 @@ def load_config(path: Path, environ: Mapping[str, str] = os.environ) -> Config:
         defaults=defaults,
         intercept=_hosts_to_decrypt(file, providers),
         offline=file.offline,
+        allowed_origins=_allowed_origins(file),
         access_keys=access_keys,
         store=store,
         store_days=file.store_days,
@@ -67,7 +69,17 @@ def _route(section: RouteSection, providers: Providers, variables: Variables) ->
         exact=not section.model_regex and "*" not in label and "?" not in label,
         request_protocol=section.request_protocol,
         choices=tuple(_choice(each, pattern, providers, variables) for each in (section, *section.fallback)),
+        when=_conditions(section),
     )
+
+
+def _conditions(route: RouteSection) -> Conditions | None:
+    when = route.when
+    if when is None:
+        return None
+    if not (when.role or when.has or when.min_input_tokens):
+        raise route.error("when", "`when` needs a condition: `min_input_tokens`, `has` or `role`")
+    return Conditions(roles=tuple(when.role), has=tuple(when.has), min_input_tokens=when.min_input_tokens)
 
 
 def _with_preset_routes(routes: list[Route], providers: Providers) -> list[Route]:
@@ -151,6 +163,24 @@ def _parse_host(text: str) -> tuple[str, int | None]:
         if url.hostname and re.fullmatch(r"[\w.*:-]+", url.hostname):
             return url.hostname.rstrip("."), url.port
     raise ValueError("`intercept` takes a list of hosts, such as [llm.example.com, 'other.example:8443']")
+
+
+def _allowed_origins(file: FileSection) -> frozenset[str]:
+    with file.blaming("allowed_origins"):
+        return frozenset(_parse_origin(text) for text in file.allowed_origins)
+
+
+def _parse_origin(text: str) -> str:
+    """There is no wildcard, and no `null`: any page could use the providers' keys."""
+    origin = _ORIGIN.fullmatch(text.lower())
+    if not origin:
+        raise ValueError(
+            "`allowed_origins` takes whole origins with no path or wildcard, such as app://obsidian.md or "
+            "http://localhost:3000"
+        )
+    if origin["port"] and int(origin["port"]) != _DEFAULT_PORTS.get(origin["scheme"]):
+        return f"{origin['scheme']}://{origin['host']}:{origin['port']}"
+    return f"{origin['scheme']}://{origin['host']}"
 
 
 def _access_keys(file: FileSection, variables: Variables) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAliasType, get_args
 from pydantic import ConfigDict, Field, GetCoreSchemaHandler, create_model
 from pydantic_core import CoreSchema
 
+from crosswire.addon.config.resolved import Content, Role
 from crosswire.addon.config.section import Section, about
 from crosswire.addon.config.values import (
     AnyJson,
@@ -55,6 +56,8 @@ AuthScheme = Annotated[str, OneOf(AUTH_SCHEMES)]
 LoginName = Annotated[str, OneOf(CLOUDS)]
 Dialect = Annotated[str, OneOf(("full", "basic"))]
 Effort = Annotated[str, OneOf((*EFFORTS, "default"))]
+ContentName = Annotated[Content, OneOf(tuple(_literals(Content)))]
+RoleName = Annotated[Role, OneOf(tuple(_literals(Role)))]
 PresetName = Annotated[str, OneOf(tuple(PRESETS))]
 ProtocolName = Annotated[Protocol, OneOf(PROTOCOLS)]
 
@@ -137,10 +140,17 @@ class ChoiceSection(Settings):
     upstream_model: Text | None = about("The provider's name for the model; \\1 is the pattern's first group.")
 
 
+class WhenSection(Section):
+    min_input_tokens: Size | None = about("The prompt has at least this many tokens.")
+    has: ListOf[ContentName] = about("The request has each of these.", default=[])
+    role: ListOf[RoleName] = about("The request is for one of these.", default=[])
+
+
 class RouteSection(ChoiceSection):
     model: Text | None = about("An exact name, or a glob with * and ?.")
     model_regex: Text | None = about("A regular expression for the whole name.")
     request_protocol: ProtocolName | None = about("Take only clients of this protocol.")
+    when: WhenSection | None = about("Take only requests that meet all these conditions.")
     fallback: ListOf[ChoiceSection] = about("Tried in order when the provider fails.", default=[])
 
 
@@ -156,6 +166,7 @@ class FileSection(Section):
     intercept: ListOf[Text] = about("More hosts to decrypt.", default=[])
     offline: Switch = about("Contact nothing but the providers.", default=False)
     access_keys: ListOf[Text] = about("Keys that let other machines connect.", default=[])
+    allowed_origins: ListOf[Text] = about("Web pages and desktop apps that may use Crosswire.", default=[])
     store: Text | None = about("A SQLite file, or a redis:// or rediss:// URL.")
     store_days: Number = about("How long stored responses are kept.", default=30)
     store_megabytes: Number = about("The most that the store holds, in MiB.", default=1024)

@@ -14,6 +14,8 @@ from crosswire.addon.provider.presets import PRESETS
 from crosswire.protocol import Json, Protocol
 
 type BuiltIn = Literal["original", "demo"]
+type Role = Literal["main", "subagent", "background", "classifier", "compaction"]
+type Content = Literal["images", "documents", "web_search", "tools", "reasoning"]
 
 _ANY_NAME = re.compile(r"\^?(\(?\.[*+]\)?)+\$?")
 
@@ -43,6 +45,34 @@ class Choice:
         return self.provider
 
 
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """A route's `when`. All must hold."""
+
+    roles: tuple[Role, ...] = ()  # The request has one of these.
+    has: tuple[Content, ...] = ()  # It has each of these.
+    min_input_tokens: int | None = None
+
+    def __str__(self) -> str:
+        """A clause that can follow "when"."""
+        clauses = []
+        if self.roles:
+            clauses.append(f"its role is {' or '.join(self.roles)}")
+        if self.has:
+            clauses.append(f"it has {' and '.join(self.has)}")
+        if self.min_input_tokens:
+            clauses.append(f"it has at least {self.min_input_tokens:,} input tokens")
+        return " and ".join(clauses)
+
+    @property
+    def label(self) -> str:
+        """The same in one word, for the log."""
+        words: list[str] = [*self.roles, *self.has]
+        if self.min_input_tokens:
+            words.append(f"{self.min_input_tokens}+")
+        return ",".join(words)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Route:
     label: str  # Its `model` or `model_regex`, as typed.
@@ -50,11 +80,12 @@ class Route:
     exact: bool  # It names one model, with no wildcard.
     request_protocol: Protocol | None
     choices: tuple[Choice, ...]
+    when: Conditions | None = None
     implied: bool = False  # It comes from `presets: true`, and has no line in the file.
 
     @property
     def is_catch_all(self) -> bool:
-        return _ANY_NAME.fullmatch(self.pattern.pattern) is not None
+        return self.when is None and _ANY_NAME.fullmatch(self.pattern.pattern) is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +96,7 @@ class Config:
     defaults: Mapping[Protocol, Choice]
     intercept: tuple[tuple[str, int | None], ...]  # A host or glob, and a port or None for any.
     offline: bool
+    allowed_origins: frozenset[str]  # As browsers send them, in lower case.
     access_keys: tuple[str, ...] = field(repr=False)
     store: str | None = field(repr=False)
     store_days: float

@@ -1,5 +1,6 @@
 """The way back to a client. `mitm/` supplies it, so the gateway knows nothing of mitmproxy."""
 
+from dataclasses import replace
 from typing import Protocol
 
 from crosswire.addon.ingress.request import Answer
@@ -23,3 +24,30 @@ class Client(Protocol):
 
     async def left(self, transcript: Transcript) -> None:
         """It went away before its reply was over."""
+
+
+class WithHeaders:
+    """A client that gets some more headers with its answer or stream."""
+
+    def __init__(self, client: Client, headers: list[Header]) -> None:
+        self._client = client
+        self._headers = headers
+
+    async def answer(self, answer: Answer, transcript: Transcript | None = None) -> None:
+        added = [header for header in self._headers if header not in answer.headers]
+        await self._client.answer(replace(answer, headers=answer.headers + added), transcript)
+
+    async def begin(self, headers: list[Header]) -> None:
+        await self._client.begin([*headers, *self._headers])
+
+    def write(self, data: bytes) -> bool:
+        return self._client.write(data)
+
+    def is_keeping_up(self) -> bool:
+        return self._client.is_keeping_up()
+
+    async def end(self, transcript: Transcript) -> None:
+        await self._client.end(transcript)
+
+    async def left(self, transcript: Transcript) -> None:
+        await self._client.left(transcript)

@@ -4,13 +4,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from crosswire.addon.gateway import counting, lookups
-from crosswire.addon.gateway.client import Client
+from crosswire.addon.gateway import counting, embeddings, lookups
+from crosswire.addon.gateway.client import Client, WithHeaders
 from crosswire.addon.gateway.faults import as_failure, error_answer, record_failure
 from crosswire.addon.gateway.generation import Generation
 from crosswire.addon.gateway.pipeline import Pipeline
 from crosswire.addon.gateway.services import Services
-from crosswire.addon.ingress import admission, body, endpoints
+from crosswire.addon.ingress import access, admission, body, endpoints, origins
 from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.telemetry.transcript import Transcript
 from crosswire.protocol import Json
@@ -40,25 +40,49 @@ class Gateway:
     def admit(self, request: Incoming) -> admission.Verdict:
         try:
             self._refresh_config()
-            return admission.admit(request, self.services.config)
+            config = self.services.config
+            if origins.is_preflight(request) and self._is_for_allowed_page(request):
+                return origins.preflight_answer(request)  # A browser sends it with no key, even from another machine.
+            if embeddings.is_asked_for(request, config):
+                access.check_machine(request, config)
+                return "serve"  # Only its body tells whether it has a route.
+            return admission.admit(request, config)
         except Exception as error:
             return self.refuse(request, error)
+
+    def _is_for_allowed_page(self, request: Incoming) -> bool:
+        """Such a page may read what the models' endpoints answer, but not the proxy's own pages."""
+        config = self.services.config
+        if not origins.is_allowed(request, config):
+            return False
+        if not request.is_own_address and not config.decrypts(request.host, request.port):
+            return False
+        is_endpoint = any(endpoints.recognise(method, request.path) for method in ("POST", "GET"))
+        return is_endpoint or request.path.endswith(embeddings.PATH)
 
     def refuse(self, request: Incoming, error: Exception) -> Answer:
         failure = as_failure(error)
         if failure.status in (401, 403, 407, 413):
             logger.info("Refused with %d: %r", failure.status, failure.message)
-        return error_answer(endpoints.protocol_of(request), failure, self.services.config)
+        answer = error_answer(endpoints.protocol_of(request), failure, self.services.config)
+        if self._is_for_allowed_page(request):
+            answer.headers += origins.reply_headers(request)
+        return answer
 
     async def serve(self, request: Incoming, client: Client) -> bool:
         """False if the request turns out to be the vendor's to answer."""
+        if self._is_for_allowed_page(request):
+            client = WithHeaders(client, origins.reply_headers(request))
         call = endpoints.recognise(request.method, request.path)
         if call and call.protocol and call.action in ("generate", "compact", "count"):
             transcript = Transcript(call.protocol, call.action)
             await self.use_model(request, call, transcript, client, read_payload=body.read_payload)
             return True
         try:
-            answer = await lookups.answer(self.services, request, call)
+            if embeddings.is_asked_for(request, self.services.config):
+                answer = await self._embed(request)
+            else:
+                answer = await lookups.answer(self.services, request, call)
         except Exception as error:
             answer = self.refuse(request, error)
         if answer is None:
@@ -84,6 +108,7 @@ class Gateway:
         try:
             try:
                 pipeline = Pipeline(self.services, request, call, read_payload(request), transcript)
+                await pipeline.route()
             except Exception as error:
                 await client.answer(self._failed(error, transcript), transcript)
                 return
@@ -99,6 +124,21 @@ class Gateway:
         finally:
             self.services.metrics.in_flight -= 1
             self._account_for(transcript)
+
+    async def _embed(self, request: Incoming) -> Answer | None:
+        config = self.services.config
+        routed = embeddings.find_route(request, config)
+        if routed is None:
+            admission.admit(request, config)  # It raises unless the request may go on to its vendor.
+            return None
+        access.check_not_a_web_page(request, config)
+        transcript = Transcript(endpoints.protocol_of(request), "embed")
+        try:
+            answer = await embeddings.relay(self.services, routed, transcript)
+        except Exception as error:
+            answer = self._failed(error, transcript)
+        self._account_for(transcript)
+        return answer
 
     async def _count(self, pipeline: Pipeline) -> Answer:
         try:

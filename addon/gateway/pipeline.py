@@ -4,6 +4,7 @@ Generations and token counts both take this path, and a generation's reply is st
 again from the client's own payload.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from crosswire.addon.gateway.services import Services
@@ -15,7 +16,11 @@ from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.prepare import prepare
 from crosswire.addon.provider.profile import Profile
 from crosswire.addon.routing import routes
+from crosswire.addon.routing.clients import purpose_of
+from crosswire.addon.routing.clients.purpose import Purpose
 from crosswire.addon.routing.failover import Candidate
+from crosswire.addon.routing.selection import Selection
+from crosswire.addon.routing.traits import Traits
 from crosswire.addon.store.history import History
 from crosswire.addon.telemetry.transcript import ProviderCall, Transcript
 from crosswire.addon.upstream.interface import Endpoint, Listener, Sender, Transfer
@@ -58,7 +63,7 @@ class Outgoing:
 
 
 class Pipeline:
-    """One client request, routed. Each step raises `Failure` if the request cannot go on."""
+    """One client request. Each step raises `Failure` if the request cannot go on."""
 
     def __init__(
         self, services: Services, request: Incoming, call: endpoints.Call, payload: Json, transcript: Transcript
@@ -76,9 +81,44 @@ class Pipeline:
         if self.wire.stored_history:
             self._history = services.state.history(self._scope(), self.wire.stored_history)
 
-        transcript.model = payload["model"][: routes.MAX_MODEL_LENGTH]
-        self.plan = routes.plan(self.config, payload["model"], self.wire.name, endpoints.addressed_base(request, call))
+        self._addressed = endpoints.addressed_base(request, call)
+        self.plan: routes.Plan  # Set by `route`.
+
+    async def route(self) -> None:
+        transcript = self.transcript
+        model = self.payload["model"]
+        transcript.model = model[: routes.MAX_MODEL_LENGTH]
+        purpose = self._purpose()
+        transcript.role = purpose.role or ""
+        transcript.session = purpose.session
+        met = None
+        conditional = routes.conditional_routes(self.config, transcript.model, self.wire.name)
+        if conditional:
+            selection = Selection(
+                config=self.config,
+                estimates=self.services.estimates,
+                traits=Traits(self.wire, await self._with_stored_history()),
+                role=purpose.role or "main",
+                addressed=self._addressed,
+                may_have_tokens=self.may_have_tokens,
+            )
+            met = selection.first_met(conditional)
+        self.plan = routes.plan(self.config, model, self.wire.name, self._addressed, met)
         transcript.route = self.plan.route
+
+    def _purpose(self) -> Purpose:
+        purpose = purpose_of(self._request.named, self.wire, self.payload)
+        if self.action == "compact":
+            return purpose._replace(role="compaction")
+        if self.action == "count":
+            return purpose._replace(role=None)  # The count is wanted of the model that will get the prompt.
+        return purpose
+
+    async def _with_stored_history(self) -> Json:
+        if self._history:
+            with suppress(Failure):  # The provider may hold it. If not, translation will say so.
+                return await self._history.expand(self.payload, None, None)
+        return self.payload
 
     def may_have_tokens(self, tokens: int) -> bool:
         """False if the request's length alone shows that it has fewer, which saves an estimate."""

@@ -11,8 +11,10 @@ _PREFIX_ROUTE = re.compile(r"\^?([\w.:/-]+)(\*|\(?\.[+*]\)?\$?)")  # As in `clau
 
 def no_route(config: Config, model: str) -> Failure:
     sentences = [f"{config.path.name} has no route for the model `{model}`, and no default_provider."]
+    unmet = [route for route in config.routes if route.when and route.pattern.fullmatch(model)]
+    sentences += [f"The route `{route.label}` takes a request only when {route.when}." for route in unmet]
     meant = _nearest_routed_name(config, model)
-    if meant:
+    if meant and not unmet:
         sentences.append(f"Did you mean `{meant}`?")
     ready = [name for name, provider in config.presets.items() if provider.api_keys]
     if config.presets:

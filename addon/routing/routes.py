@@ -1,11 +1,13 @@
 """From a model's name to the providers that may answer it."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from crosswire.addon.config import Choice, Config
+from crosswire.addon.config import Choice, Config, Route
+from crosswire.addon.config.resolved import Conditions
 from crosswire.addon.provider.destination import Destination, Provider
 from crosswire.addon.provider.profile import Profile, build_profile, issuer
 from crosswire.addon.routing.advice import no_route
@@ -30,11 +32,14 @@ class _Chosen(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def plan(config: Config, model: str, protocol: Protocol, addressed: str | None) -> Plan:
-    """`addressed` is the base URL that an intercepted client used, or None at the proxy's own address."""
+def plan(config: Config, model: str, protocol: Protocol, addressed: str | None, met: Route | None = None) -> Plan:
+    """`addressed` is the base URL that an intercepted client used, or None at the proxy's own address.
+
+    `met` is the one of `conditional_routes` whose conditions the request meets, if any.
+    """
     if len(model) > MAX_MODEL_LENGTH:
         raise Failure(400, f"model: the name is longer than {MAX_MODEL_LENGTH} characters", param="model")
-    label, choices, match = _choose(config, model, protocol)
+    label, choices, match = _choose(config, model, protocol, met)
     destinations = []
     for choice in choices:
         if choice.provider == "original" and (config.offline or not addressed):
@@ -42,13 +47,42 @@ def plan(config: Config, model: str, protocol: Protocol, addressed: str | None) 
         upstream_model = model
         if match and choice.upstream_model:
             upstream_model = match.expand(choice.upstream_model) or model
-        destinations.append(_destination(choice, upstream_model, protocol, addressed or ""))
+        destinations.append(destination_of(choice, upstream_model, protocol, addressed or ""))
     if not destinations:
         reason = "this request came to the proxy's own address"
         if config.offline:
             reason = "`offline: true` forbids that"
         raise Failure(400, f"The route `{label}` goes on to the client's own vendor (`original`), but {reason}.")
     return Plan(label, tuple(destinations))
+
+
+@lru_cache(maxsize=1024)
+def conditional_routes(config: Config, model: str, protocol: Protocol) -> tuple[Route, ...]:
+    """The routes with a `when` that get a look at a request for this model, in order."""
+    found = []
+    for route, _ in matching_routes(config, model):
+        if route.request_protocol not in (None, protocol):
+            continue
+        if route.when is None:
+            break
+        found.append(route)
+    return tuple(found)
+
+
+def conditional_plans(
+    config: Config, model: str, protocol: Protocol, addressed: str | None
+) -> list[tuple[Conditions, Plan]]:
+    """For explaining a choice: the first of these whose conditions hold is taken, and else what `plan` gives."""
+    conditional = conditional_routes(config, model, protocol)
+    return [(route.when, plan(config, model, protocol, addressed, route)) for route in conditional if route.when]
+
+
+def matching_routes(config: Config, model: str) -> Iterator[tuple[Route, re.Match[str]]]:
+    is_demo = model.lower() == "demo"  # The wiring check must never cost money, so no pattern catches it.
+    for route in config.routes:
+        match = route.pattern.fullmatch(model)
+        if match and (route.exact or not is_demo):
+            yield route, match
 
 
 def missing_key(destination: Destination) -> Failure:
@@ -61,14 +95,12 @@ def missing_key(destination: Destination) -> Failure:
     )
 
 
-def _choose(config: Config, model: str, protocol: Protocol) -> _Chosen:
-    is_demo = model.lower() == "demo"  # The wiring check must never cost money, so no pattern catches it.
+def _choose(config: Config, model: str, protocol: Protocol, met: Route | None) -> _Chosen:
     for_another_protocol = None
-    for route in config.routes:
-        if is_demo and not route.exact:
-            continue
-        match = route.pattern.fullmatch(model)
-        if not match:
+    for route, match in matching_routes(config, model):
+        if route.when:
+            if route is met:
+                return _Chosen(f"{route.label}[{route.when.label}]", route.choices, match)
             continue
         if route.request_protocol in (None, protocol):
             return _Chosen(route.label, route.choices, match)
@@ -81,14 +113,14 @@ def _choose(config: Config, model: str, protocol: Protocol) -> _Chosen:
             f"`request_protocol: {for_another_protocol.request_protocol}`, "
             f"but this request for `{model}` is {protocol}.",
         )
-    if is_demo:
+    if model.lower() == "demo":
         return _Chosen("demo", (Choice("demo"),))
     if protocol in config.defaults:
         return _Chosen("default", (config.defaults[protocol],))
     raise no_route(config, model)
 
 
-def _destination(choice: Choice, model: str, protocol: Protocol, addressed: str) -> Destination:
+def destination_of(choice: Choice, model: str, protocol: Protocol, addressed: str) -> Destination:
     provider = choice.provider
     if isinstance(provider, Provider):
         provider = provider.for_model(model)

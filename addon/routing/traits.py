@@ -1,7 +1,62 @@
-"""What a request is, as far as routing cares."""
+"""What a request holds, as far as routing cares."""
 
-from crosswire.protocol import Json
+from contextlib import suppress
+from functools import cached_property
+from typing import get_args
+
+from crosswire.addon.config.resolved import Content
+from crosswire.protocol import Json, WireError
+from crosswire.protocol.validation import validate_request
+from crosswire.translation import Failure, new_context
+from crosswire.translation.conversation import Conversation
+from crosswire.translation.editor import ReasoningSwitch
+from crosswire.translation.exchange_state import ExchangeState
+from crosswire.translation.losses import Losses
 from crosswire.translation.wire import MediaKind, Wire
+
+
+class Traits:
+    """Each trait takes time to find, so it is looked for only when a route asks."""
+
+    def __init__(self, wire: Wire, payload: Json) -> None:
+        self.wire = wire
+        self.payload = wire.normalised(payload)
+
+    def has(self, content: Content) -> bool:
+        match content:
+            case "images":
+                return "image" in self._media_kinds
+            case "documents":
+                return not self._media_kinds.isdisjoint(("document", "text_document"))
+            case "web_search":
+                return self._conversation.web_search is not None
+            case "tools":
+                return bool(self._conversation.tools)
+            case "reasoning":
+                return self._asks_for_reasoning()
+
+    @cached_property
+    def _media_kinds(self) -> set[MediaKind]:
+        return media_kinds(self.wire, self.payload)
+
+    @cached_property
+    def _conversation(self) -> Conversation:
+        # A provider of the same protocol may take a history that we cannot read. The request's tools still count.
+        without_history: Json = self.payload | {self.wire.history_field: []}
+        for payload in (self.payload, without_history):
+            with suppress(Failure, WireError):
+                return self._read(payload)
+        return Conversation()
+
+    def _read(self, payload: Json) -> Conversation:
+        wire = self.wire
+        fields = {name: value for name, value in payload.items() if name not in wire.server_history_fields}
+        request, _ = validate_request(wire.request_model, fields)
+        return wire.read_request(request, ExchangeState(wire, wire, fields, new_context()))
+
+    def _asks_for_reasoning(self) -> bool:
+        editor = self.wire.editor(self.payload, Losses())
+        return any(editor.asks_for_reasoning(switch) for switch in get_args(ReasoningSwitch.__value__))
 
 
 def media_kinds(wire: Wire, payload: Json) -> set[MediaKind]:
