@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import SplitResult, urlsplit
 
+from crosswire.addon.config import clouds
 from crosswire.addon.config.file import ConfigError
 from crosswire.addon.config.models import ProviderSection, Settings
 from crosswire.addon.config.names import find_name, same_name
@@ -31,6 +32,7 @@ class _Address:
 def resolve_provider(name: str, section: ProviderSection, variables: Variables) -> Provider:
     if name.lower() in ("original", "demo"):
         raise section.error(None, f"`{name}` is a built-in provider; give yours another name")
+    section = clouds.with_address(section, variables)
     address = _resolve_address(name, section, variables)
     keys = section.api_key
     if keys is None:
@@ -40,7 +42,7 @@ def resolve_provider(name: str, section: ProviderSection, variables: Variables) 
     timeouts = Timeouts()
     if section.timeouts:
         timeouts = Timeouts(**section.timeouts.model_dump(exclude_unset=True))
-    return Provider(
+    provider = Provider(
         name=name,
         protocol=address.protocol,
         base_url=address.base_url,
@@ -50,6 +52,7 @@ def resolve_provider(name: str, section: ProviderSection, variables: Variables) 
         preset=address.preset,
         settings=resolve_settings(section, variables),
     )
+    return clouds.complete(provider, section, variables)
 
 
 class Providers:
@@ -80,11 +83,11 @@ class Providers:
             return self.named[own]
         preset = PRESETS[name]
         protocol = _presets_protocol(preset, "")
-        if not preset.urls[protocol]:
-            return None
         try:
             return resolve_provider(name, ProviderSection.model_validate({"preset": name}), self._variables)
         except ConfigError:
+            if not preset.urls[protocol]:
+                return None
             # The variable holds no usable key. It may be meant for another program, so it must not stop the start.
             return Provider(name, protocol, preset.urls[protocol], missing_variable=preset.key_variable, preset=preset)
 
