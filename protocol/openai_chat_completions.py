@@ -180,6 +180,10 @@ class Request(Hints, total=False):
     temperature: float | None
     top_p: float | None
     reasoning_effort: str | None
+    # Other vendors' reasoning controls, which apps send in many shapes.
+    reasoning: Any
+    thinking: Any
+    enable_thinking: Any
     response_format: ResponseFormat | None
     verbosity: str | None
     n: int | None

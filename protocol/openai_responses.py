@@ -130,7 +130,7 @@ class ToolCall(Bookkeeping, total=False):
 
 class ToolOutput(Bookkeeping, total=False):
     type: Required[Literal["function_call_output", "custom_tool_call_output"]]
-    call_id: Required[str]
+    call_id: str | None
     name: str | None
     output: Required[Parts | None]
 

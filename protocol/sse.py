@@ -57,6 +57,14 @@ def data_of(frame: bytes) -> bytes:
     return b"\n".join(line[5:].removeprefix(b" ") for line in frame.split(b"\n") if line.startswith(b"data:"))
 
 
+def event_of(frame: bytes) -> Event:
+    """For a frame that has its name first, as those do that are written here."""
+    name = b""
+    if frame.startswith(b"event:"):
+        name = frame[6 : frame.find(b"\n")].strip()
+    return name, data_of(frame).strip()
+
+
 def unnamed(payload: Mapping[str, object]) -> Event:
     return b"", jsonio.dumps(payload)
 

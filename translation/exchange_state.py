@@ -21,6 +21,8 @@ class ExchangeState:
     losses: Losses = field(default_factory=Losses)
     # The rest is what the reply needs to know of the request.
     tools: dict[str, Tool] = field(default_factory=dict)  # As the client declared them, by the provider's name.
+    # For a tool with arguments that had to be renamed: the provider's name for each, by the client's.
+    argument_names: dict[tuple[str | None, str], dict[str, str]] = field(default_factory=dict)
     call_ids: set[str] = field(default_factory=set)  # Those that the client has seen.
     stops: list[str] = field(default_factory=list)  # Those that the provider was not told of.
     compact: bool = False  # The client wants a summary of its history, not a turn.

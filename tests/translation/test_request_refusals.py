@@ -31,7 +31,7 @@ BAD = [
     (CHAT, [{"role": "assistant", "tool_calls": [{"id": "a"}]}], {}, "messages[0].tool_calls[0]"),
     (CHAT, [], {"n": 2}, "n"),
     (CHAT, [], {"stop": [SECRET * 500]}, "stop"),
-    (RESPONSES, [{"type": "function_call_output", "output": SECRET}], {}, "input[0].call_id"),
+    (RESPONSES, [{"type": "function_call_output", "call_id": SECRET}], {}, "input[0].output"),
     (RESPONSES, [{"type": "item_reference", "id": "msg_1"}], {}, "input[0]"),
     (RESPONSES, [{"type": "hologram", "text": SECRET}], {}, "input[0]"),
     (RESPONSES, [("user", {"type": "input_image", "file_id": "file_1"})], {}, "input[0].content[0]"),

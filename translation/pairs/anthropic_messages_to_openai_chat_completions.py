@@ -13,7 +13,7 @@ from crosswire.translation.rules import controls
 
 def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
     controls.carry_sampling(request, body)
-    provider.put_limit(body, request.pop("max_tokens", None))
+    provider.put_limit(body, client.take_limit(request))
     provider.put_stops(body, client.take_stops(request), exchange)
     provider.put_effort(body, client.take_effort(request, exchange))
     provider.put_format(body, client.take_format(request, exchange))

@@ -13,7 +13,7 @@ from crosswire.translation.rules import controls
 
 def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
     controls.carry_sampling(request, body)
-    provider.put_limit(body, request.pop("max_tokens", None), exchange)
+    provider.put_limit(body, client.take_limit(request), exchange)
     provider.put_stops(client.take_stops(request), exchange)
     wants_summary = client.wants_summary(request)
     provider.put_reasoning(body, client.take_effort(request, exchange), with_summary=wants_summary)

@@ -18,7 +18,8 @@ def map_controls(request: ClientRequest, body: ProviderRequest, exchange: Exchan
     provider.cap_temperature(body, exchange)
     provider.put_user(body, openai_shared.take_user(request))
     provider.put_stops(body, client.take_stops(request), exchange)
-    provider.put_reasoning(body, request.pop("reasoning_effort", None), exchange, path="reasoning_effort")
+    effort, wants_summary = client.take_reasoning(request, exchange)
+    provider.put_reasoning(body, effort, exchange, path="reasoning_effort", with_summary=wants_summary)
     provider.put_format(body, client.take_format(request), exchange)
     if exchange.target.prompt_caching:
         request.pop("prompt_cache_key", None)  # Cache markers do its work.

@@ -20,7 +20,8 @@ def map_controls(request: ClientRequest, body: ProviderRequest, exchange: Exchan
         body["metadata"] = metadata
     provider.put_limit(body, client.take_limit(request), exchange)
     provider.put_stops(client.take_stops(request), exchange)
-    provider.put_reasoning(body, request.pop("reasoning_effort", None))
+    effort, wants_summary = client.take_reasoning(request, exchange)
+    provider.put_reasoning(body, effort, with_summary=wants_summary)
     provider.put_text(body, client.take_format(request), request.pop("verbosity", None))
     provider.put_cache_key(body, request.pop("prompt_cache_key", None), exchange)
 

@@ -12,7 +12,7 @@ from crosswire.translation.rules import controls, openai_shared
 
 
 def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
-    provider.put_limit(body, request.pop("max_output_tokens", None), exchange)
+    provider.put_limit(body, client.take_limit(request), exchange)
     controls.carry_sampling(request, body)
     provider.cap_temperature(body, exchange)
     provider.put_user(body, openai_shared.take_user(request))

@@ -14,7 +14,7 @@ from crosswire.translation.rules import controls, openai_shared
 def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
     controls.carry_sampling(request, body)
     openai_shared.carry_hints(request, body)
-    provider.put_limit(body, request.pop("max_output_tokens", None))
+    provider.put_limit(body, client.take_limit(request))
     effort, _ = client.take_reasoning(request)
     provider.put_effort(body, effort)
     output_format, verbosity = client.take_text(request)

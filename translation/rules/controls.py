@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, cast
 
 from crosswire.protocol import Json
+from crosswire.translation.losses import Losses
 
 ONLY_JSON = "Reply with one JSON object and nothing else."
+
+_EFFORT_BELOW_BUDGET = ((2_048, "low"), (8_192, "medium"), (32_768, "high"))
 
 
 class Sampling(TypedDict, total=False):
@@ -35,9 +38,17 @@ def carry_sampling(request: Sampling, body: Sampling) -> None:
         body["top_p"] = top_p
 
 
-def put(body: Json, name: str, value: Any) -> None:
-    if value is not None:
-        body[name] = value
+def effort_for_budget(tokens: int, path: str, losses: Losses) -> str:
+    effort = next((level for limit, level in _EFFORT_BELOW_BUDGET if tokens < limit), "xhigh")
+    losses.add(path, f"the budget became the effort {effort}")
+    return effort
+
+
+def output_limit(limit: int | None) -> int | None:
+    """Apps that grew up with local servers send -1 for "no limit"."""
+    if limit is not None and limit < 0:
+        return None
+    return limit
 
 
 def update(request: Mapping[str, Any], name: str, changes: Mapping[str, Any]) -> None:

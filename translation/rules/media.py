@@ -9,6 +9,7 @@ from urllib.parse import unquote_to_bytes
 from crosswire.translation.conversation import Media, Part, Result, Text, Turn
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
+from crosswire.translation.rules import image_types
 
 PDF = "application/pdf"
 IMAGE = "image/*"
@@ -58,6 +59,7 @@ def _fit(parts: list[Part] | list[Text | Media], exchange: ExchangeState) -> Non
 
 def _fitted(media: Media, exchange: ExchangeState) -> Text | Media:
     target = exchange.target
+    _correct_image_type(media)
     takes_any_file = exchange.provider.takes_any_file and target.full_dialect and target.documents
     if media.is_inline and _TEXT_TYPE.fullmatch(media.media_type) and not takes_any_file:
         return _as_text(media)
@@ -71,6 +73,14 @@ def _fitted(media: Media, exchange: ExchangeState) -> Text | Media:
         media.detail = "high"
         exchange.losses.add(f"{media.path}.detail", "only OpenAI's own models take `original`, so `high` was sent")
     return media
+
+
+def _correct_image_type(media: Media) -> None:
+    if media.data:
+        media.media_type = image_types.true_type(media.media_type, media.data)
+    elif media.is_inline:
+        media.media_type = image_types.true_type(media.media_type, media.url, media.url.find(",") + 1)
+        media.url = image_types.with_true_type(media.url)
 
 
 def _as_text(media: Media) -> Text:

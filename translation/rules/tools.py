@@ -7,7 +7,7 @@ from crosswire.protocol import Json, WireError, jsonio
 from crosswire.translation.conversation import Call, Conversation, Tool, WebSearch
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
-from crosswire.translation.rules import freeform, ids, schemas
+from crosswire.translation.rules import argument_names, freeform, ids, schemas
 
 type Key = tuple[str | None, str]  # A namespace and a name.
 
@@ -49,7 +49,7 @@ def are_unchanged(exchange: ExchangeState) -> bool:
 
 def offer(conversation: Conversation, exchange: ExchangeState) -> None:
     """Afterwards the conversation's tools, calls and choice are the provider's, and `exchange.tools` leads back."""
-    names = _ProviderNames(max_length=exchange.provider.max_tool_name_length)
+    names = _ProviderNames(max_length=exchange.provider.max_tool_name_length, start=exchange.provider.tool_name_start)
     if conversation.web_search and exchange.provider.search_tool_name:
         names.taken.add(exchange.provider.search_tool_name)
     declared = {_key(tool.namespace, tool.name): tool for tool in conversation.tools}
@@ -57,7 +57,7 @@ def offer(conversation: Conversation, exchange: ExchangeState) -> None:
     conversation.tools = [_as_function(name, tool, exchange) for name, tool in exchange.tools.items()]
     for key, tool in declared.items():
         exchange.tools.setdefault(names[key], tool)
-    _rename_calls(conversation, names)
+    _rename_calls(conversation, names, exchange)
     chosen = conversation.chosen
     if chosen:
         key = _key(chosen.namespace, chosen.name)
@@ -78,11 +78,25 @@ def _shown(conversation: Conversation) -> list[Key]:
     return shown
 
 
-def _rename_calls(conversation: Conversation, names: "_ProviderNames") -> None:
+def _rename_calls(conversation: Conversation, names: "_ProviderNames", exchange: ExchangeState) -> None:
     for turn in conversation.turns:
         for part in turn.parts:
-            if type(part) is Call:
-                part.name = names[_key(part.namespace, part.name)]
+            if type(part) is not Call:
+                continue
+            key = _key(part.namespace, part.name)
+            part.name = names[key]
+            if key in exchange.argument_names:
+                part.arguments = argument_names.in_arguments(part.arguments, exchange.argument_names[key])
+                part.source = None
+
+
+def has_renamed_arguments(tool: Tool, exchange: ExchangeState) -> bool:
+    """A call of such a tool must be held until it is whole, and go through `with_own_argument_names`."""
+    return bool(exchange.argument_names) and _key(tool.namespace, tool.name) in exchange.argument_names
+
+
+def with_own_argument_names(tool: Tool, arguments: Json, exchange: ExchangeState) -> Json:
+    return argument_names.restored(arguments, exchange.argument_names[_key(tool.namespace, tool.name)])
 
 
 def _allow_only(wanted: set[str], conversation: Conversation, exchange: ExchangeState) -> None:
@@ -141,6 +155,10 @@ def _as_function(name: str, tool: Tool, exchange: ExchangeState) -> Tool:
     if tool.kind == "freeform":
         return Tool(name, tool.description, freeform.schema())
     schema = schemas.with_object_root(tool.schema, f"tools.{name}", exchange.losses)
+    if exchange.provider.needs_plain_argument_names and argument_names.odd_names(schema):
+        plain_names = argument_names.plain_names(schema)
+        exchange.argument_names[_key(tool.namespace, tool.name)] = plain_names
+        schema = argument_names.in_schema(schema, plain_names)
     strict = tool.strict and schemas.keeps_strict(schema, f"tools.{name}", exchange)
     if name == tool.name and schema is tool.schema and strict == tool.strict:
         return tool
@@ -156,12 +174,15 @@ def _key(namespace: str | None, name: str) -> Key:
 class _ProviderNames(dict[Key, str]):
     """The provider's name for each tool, made when it is first asked for."""
 
-    def __init__(self, *, max_length: int) -> None:
+    def __init__(self, *, max_length: int, start: re.Pattern[str]) -> None:
         self.taken: set[str] = set()
         self._max_length = max_length
+        self._start = start
 
     def __missing__(self, key: Key) -> str:
         name = flat_name(*key)
+        if name and not _UNSAFE.match(name) and not self._start.match(name):
+            name = f"_{name}"
         if not 0 < len(name) <= self._max_length or _UNSAFE.search(name) or name in self.taken:
             suffix = f"_{ids.digest(repr(key), 8)}"
             name = _UNSAFE.sub("_", name[: self._max_length - len(suffix)]) + suffix

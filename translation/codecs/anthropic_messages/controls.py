@@ -3,10 +3,13 @@
 from crosswire.protocol import anthropic_messages as wire
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import schemas, stops
-from crosswire.translation.rules.controls import ONLY_JSON, OutputFormat
+from crosswire.translation.rules.controls import ONLY_JSON, OutputFormat, effort_for_budget, output_limit
 
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
-_EFFORT_BELOW_BUDGET = ((2_048, "low"), (8_192, "medium"), (32_768, "high"))
+
+
+def take_limit(request: wire.Request) -> int | None:
+    return output_limit(request.pop("max_tokens", None))
 
 
 def take_stops(request: wire.Request) -> list[str]:
@@ -37,9 +40,7 @@ def take_effort(request: wire.Request, exchange: ExchangeState) -> str | None:
     if effort:
         exchange.losses.add("thinking.budget_tokens", "the budget was ignored, since an effort is given too")
         return effort
-    effort = next((level for limit, level in _EFFORT_BELOW_BUDGET if budget < limit), "xhigh")
-    exchange.losses.add("thinking.budget_tokens", f"the budget became the effort {effort}")
-    return effort
+    return effort_for_budget(budget, "thinking.budget_tokens", exchange.losses)
 
 
 def _pop_config_effort(request: wire.Request) -> str | None:

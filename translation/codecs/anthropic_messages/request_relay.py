@@ -7,7 +7,7 @@ from crosswire.protocol import Json
 from crosswire.translation import envelope
 from crosswire.translation.conversation import Text
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import history, ids, reasoning
+from crosswire.translation.rules import argument_names, history, ids, image_types, reasoning
 
 from .request_reader import BILLING_LINE, HOSTED_BLOCKS, without_billing
 from .request_writer import is_replayable
@@ -21,8 +21,9 @@ def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
     takes_late_system = target.full_dialect and target.late_system
     if not takes_late_system and any(message.get("role") == "system" for message in messages):
         return True
+    schemas = [tool.get("input_schema") for tool in payload.get("tools") or ()]
     if target.full_dialect:
-        return False
+        return exchange.provider.needs_plain_argument_names and any(map(argument_names.odd_names, schemas))
     for tool in payload.get("tools") or ():
         if tool.get("defer_loading") or tool.get("type") not in (None, "custom"):
             return True
@@ -62,10 +63,20 @@ def _messages_for_this_provider(messages: list[Json], exchange: ExchangeState) -
                 renamed = _rename_calls(blocks, provider_ids)
             if blocks:
                 yield message | {"content": blocks}
-        elif renamed:
-            yield message | {"content": [_with_renamed_call(block, renamed) for block in content]}
         else:
-            yield message
+            if renamed:
+                message = message | {"content": [_with_renamed_call(block, renamed) for block in content]}
+            yield _with_true_image_types(message)
+
+
+def _with_true_image_types(holder: Json) -> Json:
+    source = holder.get("source")
+    if holder.get("type") != "image" or not isinstance(source, dict) or not isinstance(source.get("data"), str):
+        return image_types.relabel_parts(holder, "content", _with_true_image_types)
+    media_type = image_types.true_type(source.get("media_type", ""), source["data"])
+    if media_type == source.get("media_type", ""):
+        return holder
+    return holder | {"source": source | {"media_type": media_type}}
 
 
 def _rename_calls(blocks: list[Any], provider_ids: ids.ProviderIds) -> dict[str, str]:

@@ -1,9 +1,17 @@
 """A Chat request's controls. `take_` pops one from a client's request, and `put_` writes one for a provider."""
 
+from typing import Literal, NamedTuple
+
 from crosswire.protocol import openai_chat_completions as wire
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import caching, openai_shared, stops
-from crosswire.translation.rules.controls import OutputFormat
+from crosswire.translation.rules.controls import OutputFormat, effort_for_budget, output_limit
+
+OTHER_REASONING_FIELDS: tuple[Literal["reasoning", "thinking", "enable_thinking"], ...] = (
+    "reasoning",
+    "thinking",
+    "enable_thinking",
+)
 
 
 def take_stream_options(request: wire.Request) -> None:
@@ -12,8 +20,45 @@ def take_stream_options(request: wire.Request) -> None:
 
 
 def take_limit(request: wire.Request) -> int | None:
-    older = request.pop("max_tokens", None)
-    return request.pop("max_completion_tokens", None) or older
+    """Zero too means "no limit" to the apps that send it."""
+    older = output_limit(request.pop("max_tokens", None))
+    return output_limit(request.pop("max_completion_tokens", None)) or older or None
+
+
+def take_reasoning(request: wire.Request, exchange: ExchangeState) -> tuple[str | None, bool]:
+    """The effort, and whether the client expects to read the reasoning.
+
+    Many apps send another vendor's control here in place of `reasoning_effort`.
+    """
+    wishes = [_read_wish(name, request.pop(name, None), exchange) for name in OTHER_REASONING_FIELDS]
+    wish = next((each for each in wishes if each), None)
+    effort = request.pop("reasoning_effort", None)
+    if not wish:
+        return effort, False
+    if wish.effort == "none":
+        return "none", False
+    return effort or wish.effort, wish.shows_text
+
+
+class _Wish(NamedTuple):
+    effort: str
+    shows_text: bool = True
+
+
+def _read_wish(name: str, given: object, exchange: ExchangeState) -> _Wish | None:
+    match given:
+        case None:
+            return None
+        case False | {"type": "disabled"} | {"enabled": False}:
+            return _Wish("none")
+        case {"effort": str(effort), **rest}:
+            return _Wish(effort, shows_text=not rest.get("exclude"))
+        case {"budget_tokens": int(tokens), **rest} | {"max_tokens": int(tokens), **rest} if tokens > 0:
+            return _Wish(effort_for_budget(tokens, name, exchange.losses), shows_text=not rest.get("exclude"))
+        case True | {"type": "enabled" | "adaptive"} | {"enabled": True}:
+            return _Wish("medium")
+    exchange.losses.add(name, "this is not a reasoning control that is known")
+    return None
 
 
 def take_stops(request: wire.Request) -> list[str]:

@@ -1,11 +1,13 @@
 """A Chat request for a Chat provider. All passes untouched, but for reasoning that the client could not keep."""
 
+from typing import Any
+
 from crosswire.protocol import Json
 from crosswire.translation.conversation import Reasoning
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import ids, saved_reasoning, tools
+from crosswire.translation.rules import ids, image_types, saved_reasoning, tools
 
-from . import reasoning_state
+from . import controls, reasoning_state
 
 _SYSTEM_ROLES = ("system", "developer")
 
@@ -45,9 +47,32 @@ def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
 
 
 def prepare(payload: Json, exchange: ExchangeState) -> Json:
+    payload = image_types.relabel_parts(payload, "messages", _with_true_image_types)
+    if exchange.target.full_dialect:
+        payload = _with_official_effort(payload, exchange)
     if not exchange.context.recalled and exchange.target.reasoning_echo == "received":
         return payload
     return payload | {"messages": [_with_reasoning(message, exchange) for message in payload["messages"]]}
+
+
+def _with_true_image_types(holder: Json) -> Json:
+    image = holder.get("image_url")
+    if not isinstance(image, dict):
+        return image_types.relabel_parts(holder, "content", _with_true_image_types)
+    url = image_types.with_true_type(image.get("url"))
+    if url is image.get("url"):
+        return holder
+    return holder | {"image_url": image | {"url": url}}
+
+
+def _with_official_effort(payload: Json, exchange: ExchangeState) -> Json:
+    """OpenAI rejects other vendors' reasoning controls. A third party is left to read its own."""
+    if payload.keys().isdisjoint(controls.OTHER_REASONING_FIELDS):
+        return payload
+    request: Any = dict(payload)
+    effort, _ = controls.take_reasoning(request, exchange)
+    controls.put_effort(request, effort)
+    return dict(request)
 
 
 def _with_reasoning(message: Json, exchange: ExchangeState) -> Json:

@@ -3,9 +3,13 @@
 from crosswire.protocol import openai_responses as wire
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import caching, openai_shared
-from crosswire.translation.rules.controls import ONLY_JSON, OutputFormat
+from crosswire.translation.rules.controls import ONLY_JSON, OutputFormat, output_limit
 
 _LEAST_LIMIT = 16
+
+
+def take_limit(request: wire.Request) -> int | None:
+    return output_limit(request.pop("max_output_tokens", None))
 
 
 def take_reasoning(request: wire.Request) -> tuple[str | None, bool]:

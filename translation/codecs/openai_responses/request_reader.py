@@ -66,7 +66,9 @@ class _Reader:
                 return Turn("system", parts)
             return Turn(item["role"], parts)
         if item["type"] == "function_call_output" or item["type"] == "custom_tool_call_output":
-            return Turn("user", [Result(item["call_id"], self._content(item["output"], path, "output"))])
+            # Codex's desktop app reports its own tools with a name and no call.
+            call_id = item.get("call_id") or item.get("name") or ""
+            return Turn("user", [Result(call_id, self._content(item["output"], path, "output"))])
         if item["type"] == "function_call" or item["type"] == "custom_tool_call" or item["type"] == "tool_search_call":
             return Turn("assistant", [self._call(item, path)])
         if item["type"] == "reasoning":

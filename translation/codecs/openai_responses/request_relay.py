@@ -5,7 +5,7 @@ from typing import Any
 from crosswire.protocol import Json
 from crosswire.translation import envelope
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import compaction, history, ids, reasoning
+from crosswire.translation.rules import compaction, history, ids, image_types, reasoning
 
 from .request_writer import reasoning_item
 
@@ -29,6 +29,8 @@ def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
             return True
         return not target.tool_search and _holds(tools + items, "tool_search")
     if any(item.get("type") not in _PLAIN_ITEMS or item.get("namespace") for item in items):
+        return True
+    if any(item.get("type") == "function_call_output" and not item.get("call_id") for item in items):
         return True
     return any(tool.get("type") != "function" or tool.get("defer_loading") for tool in tools)
 
@@ -67,12 +69,26 @@ def _for_this_provider(item: Json, place: int, exchange: ExchangeState) -> Json 
         return _without(item, "id") | {"call_id": item["id"]}  # Some clients keep only that id, and answer to it.
     if kind == "item_reference" or not (kind or "role" in item):
         return item
+    item = _with_true_image_types(item)
     if not kind and not exchange.target.full_dialect:
         item = {**item, "type": "message"}  # llama.cpp cannot tell an assistant's message without it.
     # The provider would look the id up, or miss the reasoning that it expects with it.
     if is_minted or (exchange.target.full_dialect and _has_foreign_id(item)):
         return _without(item, "id")
     return item
+
+
+def _with_true_image_types(item: Json) -> Json:
+    if "output" in item:
+        return image_types.relabel_parts(item, "output", _with_true_image_type)
+    return image_types.relabel_parts(item, "content", _with_true_image_type)
+
+
+def _with_true_image_type(part: Json) -> Json:
+    url = image_types.with_true_type(part.get("image_url"))
+    if url is part.get("image_url"):
+        return part
+    return part | {"image_url": url}
 
 
 def _reasoning_for_this_provider(item: Json, path: str, exchange: ExchangeState) -> Json | None:
