@@ -1,7 +1,7 @@
 """Writes to a client's socket directly. mitmproxy would take each token through all its layers, in a task."""
 
 import asyncio
-from typing import cast
+from typing import Protocol, cast
 
 from mitmproxy import ctx, http
 from mitmproxy.connection import Client
@@ -19,8 +19,20 @@ _TLS_RECORD_BYTES = 1 << 14
 _TLS_READ_BYTES = 1 << 16
 
 
+class ReplySocket(Protocol):
+    """One reply's way to the client: `frame_*` give its bytes, and `send` sends them."""
+
+    def frame_head(self, response: http.Response, *, has_body: bool) -> bytes: ...
+
+    def frame_data(self, data: bytes) -> bytes: ...
+
+    def send(self, data: bytes) -> None: ...
+
+    def is_keeping_up(self) -> bool: ...
+
+
 class ClientSocket:
-    """One HTTP stream's way to the client: `frame_*` give its bytes, and `send` takes any bytes through TLS."""
+    """The `ReplySocket` of one HTTP stream. `send` takes any bytes through TLS."""
 
     def __init__(self, stream: layers.HttpStream, server: Layer, handler: ProxyConnectionHandler) -> None:
         self._stream_id = stream.stream_id
@@ -59,6 +71,9 @@ class ClientSocket:
         if self._http2 is not None:
             backlog += self._http2.waiting_bytes(self._stream_id)
         return backlog < _MAX_BACKLOG_BYTES
+
+    def close(self) -> None:
+        self._transport.close()
 
     def _frame(self, event: layers.HttpEvent) -> bytes:
         sent = self._server.handle_event(event)

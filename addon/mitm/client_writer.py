@@ -18,7 +18,7 @@ from crosswire.addon import web
 from crosswire.addon.config import Config
 from crosswire.addon.ingress.request import Answer
 from crosswire.addon.mitm import responses
-from crosswire.addon.mitm.client_socket import ClientSocket
+from crosswire.addon.mitm.client_socket import ReplySocket
 from crosswire.addon.telemetry.transcript import Transcript
 from crosswire.protocol import Header
 
@@ -38,7 +38,7 @@ class ClientWriter:
     """The gateway's `Client` for one HTTP request. Once `flow.error` is set, nothing more is sent."""
 
     def __init__(
-        self, flow: http.HTTPFlow, socket: ClientSocket, handler: ProxyConnectionHandler, config: Config
+        self, flow: http.HTTPFlow, socket: ReplySocket, handler: ProxyConnectionHandler, config: Config
     ) -> None:
         self.has_fired_response_hook = False
         self._flow = flow
