@@ -28,9 +28,11 @@ def admit(request: Incoming, config: Config) -> Verdict:
             raise Failure(403, f"Crosswire is offline, and {request.host} is not one of its providers.")
     if request.method == "CONNECT":
         return "serve"
-    if _is_model_websocket(request):
-        # Codex falls back to POST at once on this status, and only on this one.
-        raise Failure(426, "Crosswire serves this endpoint over HTTP, not WebSocket. Use POST.")
+    if is_model_websocket(request):
+        if not endpoints.wire_of(request).socket_mode:
+            raise Failure(426, "Crosswire serves this endpoint over HTTP, not WebSocket. Use POST.")
+        access.check_not_a_web_page(request, config)
+        return "serve"
 
     call = endpoints.recognise(request.method, request.path)
     if call and call.action == "models" and config.uses_original and may_pass(request, config):
@@ -65,7 +67,7 @@ def check_search(request: Incoming, call: endpoints.Call, config: Config) -> Non
         raise Failure(404, f"Crosswire does not pass this search on: its model is not routed to {request.host}.")
 
 
-def _is_model_websocket(request: Incoming) -> bool:
+def is_model_websocket(request: Incoming) -> bool:
     """A WebSocket at a path that generates replies. Passed on, it would take prompts past the routes."""
     if request.named.get(b"upgrade", b"").lower() != b"websocket":
         return False

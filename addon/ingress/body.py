@@ -24,7 +24,7 @@ def too_large() -> Failure:
 
 def read_payload(request: Incoming) -> Json:
     """Raises `Failure` for a body that is past a limit, or is not a JSON object that names a model."""
-    payload = _parse(request)
+    payload = parse(request)
     call = endpoints.recognise(request.method, request.path)
     if call:  # Some protocols name the model in the path.
         payload = endpoints.wire_of(request).read_payload(payload, call.endpoint, call.name, request.query)
@@ -33,7 +33,7 @@ def read_payload(request: Incoming) -> Json:
     return payload
 
 
-def _parse(request: Incoming) -> Json:
+def parse(request: Incoming) -> Json:
     try:
         text = _decompress(request).removeprefix(BOM_UTF8)
         _make_room_to_parse(text, request.share)

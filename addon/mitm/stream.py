@@ -23,11 +23,12 @@ from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 
 from crosswire.addon.gateway.dispatch import Gateway
 from crosswire.addon.gateway.faults import as_failure
-from crosswire.addon.ingress import body, destinations
+from crosswire.addon.gateway.socket_memory import SocketMemory
+from crosswire.addon.ingress import admission, body, destinations
 from crosswire.addon.ingress.admission import Verdict
 from crosswire.addon.ingress.budget import Budget, Share
 from crosswire.addon.ingress.request import Answer, Incoming
-from crosswire.addon.mitm import responses
+from crosswire.addon.mitm import responses, websocket
 from crosswire.addon.mitm.client_socket import ClientSocket
 from crosswire.addon.mitm.client_writer import RESPONSE_TOO_LARGE, ClientWriter, exceeds_body_size_limit
 from crosswire.addon.mitm.dialling import CrosswireDestinationHook, Destination
@@ -53,6 +54,7 @@ class Traffic:
 
     gateway: Gateway
     budget: Budget = field(default_factory=Budget)
+    socket_memory: SocketMemory = field(default_factory=SocketMemory)
     streams: defaultdict[str, set["GatewayStream"]] = field(default_factory=lambda: defaultdict(set))
 
     def forget(self, client_id: str) -> None:
@@ -87,10 +89,13 @@ class GatewayStream(layers.HttpStream):
         self._counted_bytes = 0  # How much of the upload the share covers.
         self._verdict: Verdict | None = None  # Until there is one, nothing goes anywhere.
         self._task: asyncio.Task[None] | None = None
+        self._websocket: websocket.WebSocket | None = None
 
     def _handle_event(self, event: events.Event) -> Steps:
         if type(event) is Resume:
             return event.steps()
+        if self._websocket:
+            return self._websocket.handle_event(event)
         if self._task and isinstance(event, layers.RequestProtocolError):
             if self.flow.live and not self._task.cancelling():
                 self._task.cancel()
@@ -283,10 +288,34 @@ class GatewayStream(layers.HttpStream):
         self._start(send_answer)
 
     async def _serve(self, writer: ClientWriter) -> Callable[[], Steps]:
-        was_answered = await self._gateway.serve(self._incoming(), writer)
+        request = self._incoming()
+        if admission.is_model_websocket(request):
+            return await self._accept_websocket(request, writer)
+        was_answered = await self._gateway.serve(request, writer)
         if was_answered:
             return self._end
         return self._pass_on
+
+    async def _accept_websocket(self, request: Incoming, writer: ClientWriter) -> Callable[[], Steps]:
+        try:
+            answer = websocket.handshake(request)
+        except Failure as failure:
+            answer = self._error_answer(failure)
+        await writer.answer(answer)
+        if self.flow.response and self.flow.response.status_code == 101:
+            return self._become_websocket
+        return self._end
+
+    def _become_websocket(self) -> Steps:
+        handler = ctx.master.addons.get("proxyserver").connections[self.context.client.id]
+        socket = ClientSocket(self, self._server, handler)
+        connection = websocket.Connection(self.flow, self.head, socket, handler)
+        traffic = self._traffic
+        self._websocket = websocket.WebSocket(connection, traffic.gateway, traffic.budget, traffic.socket_memory)
+        self.flow.live = False
+        self.release_later()
+        # From this on, mitmproxy hands over whatever the client sends.
+        yield layers.SendHttp(layers.ResponseEndOfMessage(self.stream_id), self.context.client)
 
     def _start(self, work: Work) -> None:
         client_id = self.context.client.id
@@ -352,7 +381,7 @@ class GatewayStream(layers.HttpStream):
             return  # The task still has the body. It ends in a release of its own.
         self._share.release()
         self._traffic.streams.get(self.context.client.id, set()).discard(self)
-        if self._paused or self.child_layer:
+        if self._paused or self.child_layer or self._websocket:
             return  # It is waiting for a hook, or it carries a tunnel or a WebSocket.
         self.parent.streams.pop(self.stream_id, None)
         server = self._server

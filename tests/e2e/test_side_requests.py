@@ -43,9 +43,10 @@ def with_vendors(routes):
 
 
 @pytest.mark.parametrize("base", [f"{OPENAI}/v1", CODEX, None])
-def test_the_websocket_upgrade_is_answered_426(client, proxy, vendor, base):
+def test_a_websocket_upgrade_is_never_passed_on(client, proxy, vendor, base):
     headers = {"connection": "Upgrade", "upgrade": "websocket", "sec-websocket-version": "13"}
-    assert error_of(client.get(f"{base or proxy.url}/responses", headers=headers), RESPONSES, 426)
+    assert error_of(client.get(f"{base or proxy.url}/responses", headers=headers), RESPONSES, 400)  # It has no key.
+    assert error_of(client.get(f"{base or proxy.url}/chat/completions", headers=headers), RESPONSES, 426)
     assert not vendor.requests
 
 
@@ -148,7 +149,7 @@ def test_the_billing_line_reaches_no_other_vendor(client, provider, theirs, path
         (f"{ANTHROPIC}/api/claude_code/settings", {"x-api-key": "real"}),
         (f"{ANTHROPIC}/api/oauth/profile", {"x-api-key": PLACEHOLDER, "authorization": "Bearer real"}),
         (f"{OPENAI}/v1/threads/thread_1/messages", {"authorization": "Bearer real"}),
-        ("https://generativelanguage.googleapis.com/v1beta/models", {"x-goog-api-key": "real"}),
+        ("https://generativelanguage.googleapis.com/v1beta/files", {"x-goog-api-key": "real"}),
     ],
 )
 def test_a_side_request_passes_through_as_it_is(client, vendor, url, headers):

@@ -21,6 +21,7 @@ from crosswire.translation.wire import Endpoint, MediaKind, ModelInfo, WireProto
 
 from . import compaction, reply_reader, reply_relay, reply_writer, request_reader, request_relay, request_writer
 from .editor import ResponsesEditor
+from .socket_turns import SOCKET_MODE
 from .stored import STORED_HISTORY
 
 # Codex's newest models put their tools in the input, and say so in this header.
@@ -52,6 +53,7 @@ class OpenAIResponses(WireProtocol[Request]):
         Endpoint("GET", "/models/{model}", "models"),
     )
     stored_history = STORED_HISTORY
+    socket_mode = SOCKET_MODE
 
     accepted_call_id = re.compile(r".{1,64}")
     can_block_domains = False
