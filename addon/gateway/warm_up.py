@@ -3,6 +3,7 @@
 import asyncio
 import math
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 from crosswire.addon.config import Config
 from crosswire.addon.gateway.services import Services
@@ -15,12 +16,14 @@ from crosswire.protocol.validation import validate
 from crosswire.translation import Exchange, Failure, new_context, registry
 from crosswire.translation.wire import Wire
 
-_PAUSE_SECONDS = 0.01  # Between steps, so that a request which is already here waits for one at most.
+_HEAD_START_SECONDS = 0.1  # For a request that arrived while the addon was loading.
+_PAUSE_SECONDS = 0.01  # Between steps, so that requests are served meanwhile.
 _MAX_DEMO_BYTES = 1 << 20
 
 
 async def warm_up(services: Services) -> None:
     """Build the validators, which are made on first use, and open the store."""
+    await asyncio.sleep(_HEAD_START_SECONDS)
     for wire in registry.WIRES.values():
         await asyncio.sleep(_PAUSE_SECONDS)
         _check_a_request(wire)
@@ -49,7 +52,8 @@ def _check_a_request(wire: Wire) -> None:
 
 
 async def _read_demo_replies(provider: Wire) -> None:
-    endpoint = Endpoint(False, "demo.invalid", 80, provider.provider_path("generate", model="demo", stream=True))
+    path = provider.provider_path("generate", model="demo", stream=True)
+    endpoint = Endpoint(False, "demo.invalid", 80, urlsplit(path).path)
     streamed = await fetch(demo.send, endpoint, [], b"{}", seconds=math.inf, most_bytes=_MAX_DEMO_BYTES)
     whole = _as_whole_reply(streamed.body, provider, client=provider)
     for body in (streamed.body, whole):
