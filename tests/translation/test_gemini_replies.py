@@ -118,6 +118,12 @@ def test_a_whole_reply_with_an_image_reaches_a_client_that_streams():
     assert chunks_in(written) == [as_the_sdk_reads(json.dumps(whole))]
 
 
+def test_the_latest_counts_are_kept_even_if_the_last_chunk_has_none():
+    counted = chunk("lo") | {"usageMetadata": {"promptTokenCount": 5, "candidatesTokenCount": 2}}
+    reply, _ = for_chat(chunk("Hel"), counted, {"candidates": [{"finishReason": "STOP"}]})
+    assert (reply.reply.usage.input, reply.reply.usage.output) == (5, 2)
+
+
 def test_a_providers_stream_array_and_whole_reply_agree():
     parts = [{"text": "Hm.", "thought": True}, "Hel", "lo", call(args={"n": 2**70}, id="call_0123456789abcdef")]
     chunks = [*map(chunk, parts), chunk("", reason="STOP")]

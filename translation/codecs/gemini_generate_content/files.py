@@ -40,5 +40,7 @@ def is_public(url: str) -> bool:
 
 def standard_base64(data: str) -> str:
     """Google takes the URL-safe alphabet, which its SDK writes, and needs no padding. Other vendors reject both."""
-    data = data.replace("-", "+").replace("_", "/").replace("\r", "").replace("\n", "")
+    data = data.replace("-", "+").replace("_", "/")
+    if "\n" in data:
+        data = "".join(data.split())
     return data + "=" * (-len(data) % 4)

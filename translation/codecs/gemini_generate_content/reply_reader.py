@@ -18,6 +18,7 @@ _ENDINGS: dict[str, Ending] = {"STOP": "finished", "MAX_TOKENS": "limit", "CONTI
 _ENDINGS.update(dict.fromkeys(_FILTERS, "filtered"))
 _BAD_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
 _REPLY_FIELDS = frozenset(("candidates", "promptFeedback", "usageMetadata", "modelVersion", "responseId"))
+_PLAIN_CANDIDATE = frozenset(("content", "index", "safetyRatings"))
 _TEXT = "text"
 _THOUGHT = "thought"
 
@@ -28,6 +29,7 @@ class Reader(ReplyReader):
         self._reason = ""  # Why the reply ends, in Google's words.
         self._explanation = ""
         self._usage: wire.Usage = {}
+        self._unread_usage: object = None  # Every chunk has the counts so far, and only the latest matter.
         self._has_final_usage = False
         self._calls = 0
         self._text: list[str] = []  # Citations point into it.
@@ -46,8 +48,16 @@ class Reader(ReplyReader):
         self._finish()
 
     def event(self, payload: Json) -> None:
-        if "candidates" not in payload or "error" in payload:
-            _check_is_chunk(payload)
+        text = _only_text(payload)
+        if text is not None and self._text and not self._reason:  # Once a token: no model here.
+            self._unread_usage = payload.get("usageMetadata")
+            self._text.append(text)
+            self.blocks.delta("text", _TEXT, text)
+            return
+        _check_is_chunk(payload)
+        if self._unread_usage:
+            self._usage.update(validate(wire.Usage, self._unread_usage))
+            self._unread_usage = None
         chunk = validate(wire.Reply, payload)
         reply = self.blocks.reply
         reply.model = chunk.get("modelVersion") or reply.model
@@ -58,9 +68,8 @@ class Reader(ReplyReader):
         if feedback and feedback.get("blockReason"):
             self._reason = "SAFETY"
         usage = chunk.get("usageMetadata")
-        if usage and usage != self._usage:
-            self._usage.update(usage)
-            reply.usage = _read_usage(self._usage)
+        self._usage.update(usage or {})
+        reply.usage = _read_usage(self._usage)
         if usage and self._reason:
             self._has_final_usage = True
 
@@ -82,8 +91,6 @@ class Reader(ReplyReader):
         if content:
             for part in content.get("parts", ()):
                 self._part(part)
-        if len(candidate) == 1 and content:
-            return
         self._grounding.update(candidate.get("groundingMetadata") or {})
         reason = (candidate.get("finishReason") or "").upper()
         if reason not in ("", "FINISH_REASON_UNSPECIFIED"):
@@ -149,6 +156,20 @@ class Reader(ReplyReader):
         queries = self._grounding.get("webSearchQueries") or []
         if pages or queries:
             self.blocks.search("; ".join(queries), pages, failed=False)
+
+
+def _only_text(chunk: Json) -> str | None:
+    """The chunk's text, if that is all that it adds to the reply."""
+    try:
+        [candidate] = chunk["candidates"]
+        [part] = candidate["content"]["parts"]
+        text = part["text"]
+    except (KeyError, TypeError, ValueError):
+        return None
+    is_plain = len(part) == 1 and candidate.keys() <= _PLAIN_CANDIDATE and not candidate.get("index")
+    if is_plain and type(text) is str and "error" not in chunk:
+        return text
+    return None
 
 
 def _check_is_chunk(payload: Json) -> None:
