@@ -123,6 +123,7 @@ class _History:
         self._unanswered = set()
         self._ids_by_name.clear()
         parts: list[Part] = []
+        texts = 0
         bundled: list[envelope.Piece] = []
         for number, content in run:
             for place, part in enumerate(content.get("parts", ())):
@@ -139,7 +140,8 @@ class _History:
                     parts += self._other(part, _path(number, place))
                 elif not part.get("thought"):
                     parts.append(Text(part["text"]))
-        if len(parts) > 1:
+                    texts += 1
+        if texts > 1:
             parts = _with_text_joined(parts)
         if bundled:
             parts = _with_reasoning(parts, bundled)
