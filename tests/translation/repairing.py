@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, replace
+from itertools import count
 
 from crosswire.translation import Target
 from tests.support import replies, sdk_views
@@ -26,6 +27,7 @@ class Said:
     name: str = "Run"
     reasoning: str = ""
     ending: str = "finished"
+    output_tokens: int = 20
 
 
 def declaring(client, tools):
@@ -42,6 +44,7 @@ def body(provider, said, stream):
     """The harness's own reply, with the pieces put where it has the words TEXT and ARGUMENTS."""
     calls = [replies.Call(said.name, "ARGUMENTS", "call_0123456789abcdef")] if said.arguments is not None else []
     answer = replies.Answer("TEXT" if said.text else "", said.reasoning, "S", calls, said.ending)
+    answer = replace(answer, usage=replies.Usage(output=said.output_tokens))
     pieces = {'"TEXT"': said.text, json.dumps('"ARGUMENTS"'): said.arguments or ()}
     if not stream:
         whole = json.dumps(replies.whole(provider, answer))
@@ -53,7 +56,8 @@ def body(provider, said, stream):
             frames += [frame.replace(gap, json.dumps(piece)) for piece in pieces[gap]]
         else:
             frames.append(filled(frame, pieces))
-    return "".join(frames).encode()
+    numbers = count()
+    return re.sub(r'(?<="sequence_number": )\d+', lambda _: str(next(numbers)), "".join(frames)).encode()
 
 
 def filled(text, pieces, as_object=False):
