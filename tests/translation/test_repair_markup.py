@@ -1,5 +1,5 @@
 """Calls that a model wrote in its text."""
-# ruff: noqa: RUF001
+# ruff: noqa: RUF001, E501
 
 import json
 
