@@ -6,16 +6,14 @@ from collections.abc import Callable
 
 from crosswire.addon.gateway import counting, embeddings, lookups
 from crosswire.addon.gateway.client import Client, WithHeaders
-from crosswire.addon.gateway.faults import as_failure, error_answer, record_failure
+from crosswire.addon.gateway.faults import STOPPING, as_failure, error_answer, record_failure
 from crosswire.addon.gateway.generation import Generation
 from crosswire.addon.gateway.pipeline import Pipeline
 from crosswire.addon.gateway.services import Services
 from crosswire.addon.ingress import access, admission, body, endpoints, origins
 from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.telemetry.transcript import Transcript
-from crosswire.protocol import Json
 from crosswire.translation.failure import Failure
-from crosswire.translation.replies import Framing
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +34,12 @@ class Gateway:
         for task in self._tasks.pop(client_id, ()):
             if not task.cancelling():
                 task.cancel()
+
+    def stop_all(self) -> None:
+        """The process is about to end, so each reply that is under way ends with an error."""
+        for tasks in self._tasks.values():
+            for task in tasks:
+                task.cancel(STOPPING)
 
     def admit(self, request: Incoming) -> admission.Verdict:
         try:
@@ -76,7 +80,7 @@ class Gateway:
         call = endpoints.recognise(request.method, request.path)
         if call and call.protocol and call.action in ("generate", "compact", "count"):
             transcript = Transcript(call.protocol, call.action)
-            await self.use_model(request, call, transcript, client, read_payload=body.read_payload)
+            await self._use_model(request, call, transcript, client)
             return True
         try:
             if embeddings.is_asked_for(request, self.services.config):
@@ -90,24 +94,12 @@ class Gateway:
         await client.answer(answer)
         return True
 
-    async def use_model(
-        self,
-        request: Incoming,
-        call: endpoints.Call,
-        transcript: Transcript,
-        client: Client,
-        *,
-        read_payload: Callable[[Incoming], Json],
-        framing: Framing | None = None,
-    ) -> None:
-        """Answers and accounts for one generation or token count, wherever its payload comes from.
-
-        `framing` is for a client whose stream is not an HTTP body.
-        """
+    async def _use_model(self, request: Incoming, call: endpoints.Call, transcript: Transcript, client: Client) -> None:
+        """Answers and accounts for one generation or token count."""
         self.services.metrics.in_flight += 1
         try:
             try:
-                pipeline = Pipeline(self.services, request, call, read_payload(request), transcript)
+                pipeline = Pipeline(self.services, request, call, body.read_payload(request), transcript)
                 await pipeline.route()
             except Exception as error:
                 await client.answer(self._failed(error, transcript), transcript)
@@ -115,7 +107,7 @@ class Gateway:
             if call.action == "count":
                 await client.answer(await self._count(pipeline), transcript)
             else:
-                await Generation(pipeline, client, framing).run()
+                await Generation(pipeline, client).run()
         except asyncio.CancelledError:
             transcript.status = 499
             transcript.failure = Failure(499, "The client went away.", "client_left")

@@ -13,6 +13,8 @@ from crosswire.protocol import Header, Protocol, jsonio
 from crosswire.translation import Failure, error_body
 from crosswire.translation.registry import WIRES
 
+STOPPING = "Crosswire is restarting. Try again."  # Also the message with which a task is cancelled for that.
+
 logger = logging.getLogger(__name__)
 
 

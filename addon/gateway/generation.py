@@ -1,11 +1,12 @@
 """One request for a model's reply: try the candidates in turn, store the reply, and give the client its end."""
 
+import asyncio
 from dataclasses import replace
 
 from crosswire.addon.gateway.attempt import Attempt
 from crosswire.addon.gateway.client import Client
 from crosswire.addon.gateway.downstream import Downstream, StreamState
-from crosswire.addon.gateway.faults import error_answer, record_failure
+from crosswire.addon.gateway.faults import STOPPING, error_answer, record_failure
 from crosswire.addon.gateway.pipeline import Outgoing, Pipeline, Translated
 from crosswire.addon.ingress.request import Answer
 from crosswire.addon.provider.auth import Login
@@ -22,16 +23,15 @@ from crosswire.addon.telemetry.transcript import PassedOver
 from crosswire.protocol import Header, jsonio
 from crosswire.translation import Failure
 from crosswire.translation.failure import NO_CREDIT
-from crosswire.translation.replies import Framing, ReplyTranslator
+from crosswire.translation.replies import ReplyTranslator
 
 
 class Generation:
-    def __init__(self, pipeline: Pipeline, client: Client, framing: Framing | None) -> None:
+    def __init__(self, pipeline: Pipeline, client: Client) -> None:
         self._pipeline = pipeline
         self._services = pipeline.services
         self._transcript = pipeline.transcript
         self._client = client
-        self._framing = framing
         wants_stream = pipeline.action == "generate" and pipeline.payload.get("stream") is True
         content_type = pipeline.wire.stream_content_type(pipeline.payload)
         self._downstream = Downstream(client, wants_stream=wants_stream, content_type=content_type)
@@ -42,6 +42,10 @@ class Generation:
     async def run(self) -> None:
         try:
             last_bytes = await self._generate()
+        except asyncio.CancelledError as cancelled:
+            if cancelled.args != (STOPPING,):
+                raise
+            await self._fail(Failure(503, STOPPING, retry_after=1))
         except Exception as error:
             await self._fail(error)
         else:
@@ -184,9 +188,7 @@ class Generation:
         for reason in trial.reasons:
             translated.exchange.losses.add("request", reason)
         downstream = self._downstream
-        reply = translated.exchange.reply(
-            stream=downstream.wants_stream, progress=downstream.progress, framing=self._framing
-        )
+        reply = translated.exchange.reply(stream=downstream.wants_stream, progress=downstream.progress)
         reply.reply.request = self._pipeline.payload  # A reply repeats the request as it was sent, not as expanded.
         return outgoing, reply
 

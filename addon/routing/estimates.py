@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.profile import Profile
-from crosswire.addon.routing.traits import media_kinds
+from crosswire.addon.routing.traits import Traits, media_kinds
 from crosswire.protocol import Json
 from crosswire.translation.wire import Wire
 
@@ -22,7 +22,9 @@ _SAMPLES_KEPT = 24
 _FIRST_OF_EACH_SIZE = 3
 _THEN_ONE_IN = 64
 _OLDER_SAMPLE_WEIGHT = 0.85  # A local server may put another model behind the same name.
-_PULL_TO_PLAIN = 0.002  # Decides a factor of which the samples say little.
+# How strongly each factor is drawn to 1. That decides one of which the samples say little.
+_PULL_TO_CONTENT = 0.002
+_PULL_TO_ALLOWANCE = 0.03
 _MOST_DISAGREEMENT = 6  # Past this factor a count is not of the whole prompt, or not a count at all.
 _PLAIN_EXCESS = 1.5  # How far too high the plain estimate may be.
 _WINDOW_CAUTION = 1.1
@@ -49,7 +51,8 @@ class _Model:
     def tokens(self, size: _Size) -> int:
         """Least squares on the relative error, in which recent samples and those of a like size count most."""
         # The sums of the normal equations, where c is the content's share of the count and a is the allowance's.
-        cc = aa = c_total = a_total = _PULL_TO_PLAIN
+        cc = c_total = _PULL_TO_CONTENT
+        aa = a_total = _PULL_TO_ALLOWANCE
         ca = 0.0
         for age, sample in enumerate(self.samples):
             distance = math.log(sum(size) / sum(sample.size))
@@ -109,6 +112,8 @@ class Estimates:
         if media_kinds(wire, request) or any(request.get(name) for name in wire.server_history_fields):
             return  # The count is of more than the text that we can see.
         size = _size(wire, request)
+        if reported > sum(size) and Traits(wire, request).has("web_search"):
+            return  # The provider has counted the pages that it found.
         if size.content / _MOST_DISAGREEMENT < reported < sum(size) * _MOST_DISAGREEMENT:
             model.samples.appendleft(_Sample(size, reported))
             model.cached = None

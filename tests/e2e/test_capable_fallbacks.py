@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.protocols import CHAT, MESSAGES, PATHS
 from tests.support.replies import Answer
+from tests.support.server import Raw
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "iVBORw0KGgo="}}
 SEARCH = {"type": "web_search_20250305", "name": "web_search"}
@@ -85,6 +86,12 @@ def test_an_overflow_moves_on_only_to_a_window_that_may_be_larger(provider, ask,
     provider.script = first_says(400, "Your input exceeds the context window of this model.")
     assert ask(route, "Hi").is_success == (len(expected) == 2)
     assert tried(provider) == expected
+
+
+def test_an_empty_completion_goes_to_the_fallback(provider, ask):
+    empty = {"choices": [{"index": 0, "message": {"role": "assistant", "content": ""}, "finish_reason": "stop"}]}
+    provider.script = lambda request: Raw.json(empty) if request.protocol == CHAT else Answer("Hi")
+    assert ask("small+able", "Hi").json()["content"][0]["text"] == "Hi"
 
 
 def test_one_search_does_not_move_the_conversation(provider, ask):
