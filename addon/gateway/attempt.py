@@ -158,6 +158,7 @@ class Attempt:
         if self._clocks.phase is Phase.OVER:
             return
         self._record.status = status
+        self._record.reply_headers = headers
         self.headers = self._outgoing.headers_for_client(headers)
         named = {name.lower(): value for name, value in headers}
         if b"retry-after" in named or b"retry-after-ms" in named:

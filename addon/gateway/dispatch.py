@@ -84,9 +84,8 @@ class Gateway:
             return True
         try:
             if embeddings.is_asked_for(request, self.services.config):
-                answer = await self._embed(request)
-            else:
-                answer = await lookups.answer(self.services, request, call)
+                return await self._embed(request, client)
+            answer = await lookups.answer(self.services, request, call)
         except Exception as error:
             answer = self.refuse(request, error)
         if answer is None:
@@ -117,12 +116,13 @@ class Gateway:
             self.services.metrics.in_flight -= 1
             self._account_for(transcript)
 
-    async def _embed(self, request: Incoming) -> Answer | None:
+    async def _embed(self, request: Incoming, client: Client) -> bool:
+        """False if the request has no route, and goes on to its vendor."""
         config = self.services.config
         routed = embeddings.find_route(request, config)
         if routed is None:
-            admission.admit(request, config)  # It raises unless the request may go on to its vendor.
-            return None
+            admission.admit(request, config)  # It raises unless the request may go on.
+            return False
         access.check_not_a_web_page(request, config)
         transcript = Transcript(endpoints.protocol_of(request), "embed")
         try:
@@ -130,7 +130,8 @@ class Gateway:
         except Exception as error:
             answer = self._failed(error, transcript)
         self._account_for(transcript)
-        return answer
+        await client.answer(answer, transcript)
+        return True
 
     async def _count(self, pipeline: Pipeline) -> Answer:
         try:

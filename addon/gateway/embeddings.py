@@ -125,6 +125,9 @@ async def _ask(services: Services, candidate: Candidate, payload: Json, transcri
     headers = await services.logins.get(destination, candidate.key).authenticate(endpoint, headers, sent)
     record = ProviderCall(provider.name, provider.base_url, provider.protocol, destination.model, sent)
     record.key_number = candidate.key_number
+    if services.keeps_flows():
+        record.path = endpoint.path
+        record.request_headers = headers
     transcript.calls.append(record)
     try:
         reply = await fetch(
@@ -134,6 +137,7 @@ async def _ask(services: Services, candidate: Candidate, payload: Json, transcri
         record.failure = Failure(502, f"Connection error: `{provider.name}` gave no whole reply: {error}")
         raise record.failure from None
     record.status = reply.status
+    record.reply_headers = reply.headers
     try:
         transcript.usage = _read_usage(reply.status, reply.body, services.config)
     except Failure as failure:

@@ -200,6 +200,8 @@ class Pipeline:
         record = ProviderCall(provider.name, provider.base_url, provider.protocol, destination.model, body)
         if self.services.keeps_flows():
             record.reply = []
+            record.path = endpoint.path
+            record.request_headers = headers
         self.transcript.calls.append(record)
 
         sender = self.services.send

@@ -23,8 +23,8 @@ _FIRST_OF_EACH_SIZE = 3
 _THEN_ONE_IN = 64
 _OLDER_SAMPLE_WEIGHT = 0.85  # A local server may put another model behind the same name.
 # How strongly each factor is drawn to 1. That decides one of which the samples say little.
-_PULL_TO_CONTENT = 0.002
-_PULL_TO_ALLOWANCE = 0.03
+_CONTENT_PULL = 0.01
+_ALLOWANCE_PULL = 0.005
 _MOST_DISAGREEMENT = 6  # Past this factor a count is not of the whole prompt, or not a count at all.
 _PLAIN_EXCESS = 1.5  # How far too high the plain estimate may be.
 _WINDOW_CAUTION = 1.1
@@ -51,8 +51,8 @@ class _Model:
     def tokens(self, size: _Size) -> int:
         """Least squares on the relative error, in which recent samples and those of a like size count most."""
         # The sums of the normal equations, where c is the content's share of the count and a is the allowance's.
-        cc = c_total = _PULL_TO_CONTENT
-        aa = a_total = _PULL_TO_ALLOWANCE
+        cc = c_total = _CONTENT_PULL
+        aa = a_total = _ALLOWANCE_PULL
         ca = 0.0
         for age, sample in enumerate(self.samples):
             distance = math.log(sum(size) / sum(sample.size))
@@ -64,9 +64,10 @@ class _Model:
             ca += weight * c * a
             c_total += weight * c
             a_total += weight * a
-        allowance_factor = max((a_total * cc - c_total * ca) / (cc * aa - ca * ca), 0)
-        content_factor = max((c_total - allowance_factor * ca) / cc, 1 / _MOST_DISAGREEMENT)
-        return math.ceil(content_factor * size.content + allowance_factor * size.allowance)
+        allowance_factor = (a_total * cc - c_total * ca) / (cc * aa - ca * ca)
+        content_factor = (c_total - allowance_factor * ca) / cc
+        fitted = content_factor * size.content + allowance_factor * size.allowance
+        return math.ceil(max(fitted, size.content / _MOST_DISAGREEMENT))
 
 
 class Estimates:

@@ -2,12 +2,13 @@
 
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote
 
 from crosswire.addon.telemetry.usage import Outcome
-from crosswire.protocol import Protocol
+from crosswire.protocol import Header, Protocol
 from crosswire.translation import Failure, Loss
 from crosswire.translation.events import Usage
 from crosswire.translation.failure import shorten
@@ -31,6 +32,9 @@ class ProviderCall:
     reply: list[bytes] | None = None  # Kept only when flows are.
     failure: Failure | None = None
     key_number: int | None = None  # The key's place in the provider's list, from 1. None unless it has several.
+    path: str = ""
+    request_headers: Sequence[Header] = ()  # Kept only when flows are. They hold the credentials: never show those.
+    reply_headers: Sequence[Header] = ()
 
 
 class PassedOver(NamedTuple):
