@@ -17,7 +17,7 @@ from crosswire.addon.config.routes_file import SHIPPED, RoutesFile
 from crosswire.addon.gateway.dispatch import Gateway
 from crosswire.addon.gateway.services import Services
 from crosswire.addon.gateway.warm_up import first_endpoint, warm_up
-from crosswire.addon.mitm import client_socket, dialling, hooks, layer, replay, server_options, settings
+from crosswire.addon.mitm import client_socket, dialling, draining, hooks, layer, replay, server_options, settings
 from crosswire.addon.mitm.head import is_local
 from crosswire.addon.mitm.stream import Traffic
 from crosswire.addon.telemetry.transcript import FLOW_KEY
@@ -49,6 +49,7 @@ class Crosswire:
     def load(self, loader: Loader) -> None:
         loader.add_option("routes", str, "", "Crosswire's routes file. The default is routes.yaml beside addon/.")
         loader.add_option("warm", str, "", "CLIENT_PROTOCOL:MODEL, whose provider is connected to at the start.")
+        loader.add_option("drain_seconds", int, draining.DEFAULT_SECONDS, "How long requests may go on after SIGTERM.")
         self._undo.enter_context(settings.log_levels_restored())
         # Otherwise the vendor is dialled before any request is seen.
         self._undo.enter_context(settings.option_set("connection_strategy", "lazy"))
@@ -73,6 +74,7 @@ class Crosswire:
         chores = asyncio.create_task(self._do_chores())
         self._undo.callback(chores.cancel)
         if self.traffic:
+            self._undo.enter_context(draining.on_sigterm(self.traffic))
             services = self.traffic.gateway.services
             self._connect_ahead(services.config)
             warming = asyncio.create_task(warm_up(services))

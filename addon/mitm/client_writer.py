@@ -41,6 +41,7 @@ class ClientWriter:
         self, flow: http.HTTPFlow, socket: ReplySocket, handler: ProxyConnectionHandler, config: Config
     ) -> None:
         self.has_fired_response_hook = False
+        self.closes_connection = False
         self._flow = flow
         self._socket = socket
         self._handler = handler
@@ -53,6 +54,8 @@ class ClientWriter:
     async def answer(self, answer: Answer, transcript: Transcript | None = None) -> None:
         flow = self._flow
         flow.response = responses.response_for(answer)
+        if self.closes_connection and answer.status != 101:
+            flow.response.headers["connection"] = "close"
         await self._handler.handle_hook(layers.HttpResponseHeadersHook(flow))
         if not flow.error and exceeds_body_size_limit(len(answer.body)):
             flow.error = Error(RESPONSE_TOO_LARGE)
@@ -69,6 +72,8 @@ class ClientWriter:
         fields = [header for header in _STREAM_HEADERS if header[0] not in given] + headers
         if flow.request.data.http_version == b"HTTP/1.1":
             fields.append((b"transfer-encoding", b"chunked"))
+        if self.closes_connection:
+            fields.append((b"connection", b"close"))
         flow.response = responses.make_response(200, fields, None)
         flow.response.stream = not responses.may_be_modified(flow)
         await self._handler.handle_hook(layers.HttpResponseHeadersHook(flow))

@@ -56,6 +56,10 @@ class Traffic:
     budget: Budget = field(default_factory=Budget)
     socket_memory: SocketMemory = field(default_factory=SocketMemory)
     streams: defaultdict[str, set["GatewayStream"]] = field(default_factory=lambda: defaultdict(set))
+    is_draining: bool = False  # The process has been told to stop.
+
+    def is_busy(self) -> bool:
+        return any(self.streams.values()) or self.gateway.services.metrics.in_flight > 0
 
     def forget(self, client_id: str) -> None:
         """The client's connection is gone."""
@@ -194,7 +198,10 @@ class GatewayStream(layers.HttpStream):
 
     def _admit(self) -> None:
         self.flow.metadata[FLOW_KEY] = {}
-        self._verdict = self._gateway.admit(self._incoming())
+        request = self._incoming()
+        self._verdict = self._gateway.admit(request)
+        if self._traffic.is_draining and self._verdict == "serve" and request.path == "/healthz":
+            self._verdict = Answer(503, b'{"status":"draining"}')
         if self._verdict != "pass":
             self.flow.request.stream = False
         if isinstance(self._verdict, Answer) and self.flow.request.method == "CONNECT":
@@ -329,6 +336,8 @@ class GatewayStream(layers.HttpStream):
             return
         socket = ClientSocket(self, self._server, handler)
         writer = ClientWriter(self.flow, socket, handler, self._gateway.services.config)
+        if self._traffic.is_draining and not self.flow.request.is_http2:
+            writer.closes_connection = True  # So that the client's next request goes to another replica.
         steps: Callable[[], Steps] = self._abort
         try:
             with handler.timeout_watchdog.disarm():  # The gateway has clocks of its own.

@@ -168,5 +168,5 @@ def test_metrics_count_requests_and_are_open_to_a_machine_with_a_key(proxy):
     reply = ask_from(proxy, NEIGHBOUR, "GET /metrics", {"Authorization": f"Bearer {KEY}"})
     assert reply.headers["content-type"].startswith("text/plain")
     counted = {line.partition("{")[0]: line.split()[-1] for line in reply.text.split("\n") if '"counted"' in line}
-    assert (counted["crosswire_requests_total"], counted["crosswire_output_tokens_total"]) == ("1", "20")
+    assert (counted["crosswire_requests_total"], counted["crosswire_output_tokens_total"]) == ("1.0", "20.0")
     assert "crosswire_requests_in_flight 0.0\n" in reply.text
