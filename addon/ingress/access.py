@@ -4,7 +4,7 @@ from hashlib import sha256
 from hmac import compare_digest
 
 from crosswire.addon.config import Config
-from crosswire.addon.ingress import credentials
+from crosswire.addon.ingress import credentials, origins
 from crosswire.addon.ingress.destinations import parse_address
 from crosswire.addon.ingress.request import Incoming
 from crosswire.translation import Failure
@@ -33,7 +33,7 @@ def check_machine(request: Incoming, config: Config) -> None:
 
 def check_not_a_web_page(request: Incoming, config: Config) -> None:
     """A page can reach loopback directly, which shows in Origin, or by rebinding its own name, which shows in Host."""
-    if _has_foreign_origin(request):
+    if _has_foreign_origin(request) and not origins.is_allowed(request, config):
         raise Failure(403, "Crosswire refuses requests from web pages (this one has a foreign Origin header).")
     if not request.is_own_address or names_this_machine(request.host, request.local_address):
         return
