@@ -226,11 +226,16 @@ class OutputDetails(TypedDict, total=False):
     thinking_tokens: int | None
 
 
+class CacheCreation(TypedDict, total=False):
+    ephemeral_1h_input_tokens: int | None
+
+
 class Usage(TypedDict, total=False):
     input_tokens: int | None
     output_tokens: int | None
     cache_read_input_tokens: int | None
     cache_creation_input_tokens: int | None
+    cache_creation: CacheCreation | None
     output_tokens_details: OutputDetails | None
 
 

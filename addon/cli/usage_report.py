@@ -2,25 +2,26 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import click
 
 from crosswire.addon.config import Config
 from crosswire.addon.store import open_store
+from crosswire.addon.store.usage_rows import Total
 from crosswire.addon.telemetry.transcript import one_line
-from crosswire.addon.telemetry.usage import Grouping, Ledger, Row
+from crosswire.addon.telemetry.usage import Grouping, Ledger, Row, report_of
 from crosswire.protocol import jsonio
 
 _FIGURES = ("requests", "failed", "input", "output", "cache hits", "cost")
 
 
 def show(config: Config, days: int | None, by: Sequence[Grouping], *, as_json: bool) -> None:
-    rows, totals = asyncio.run(_read(config, days, by))
+    lines = asyncio.run(_read(config, days, by))
+    rows = report_of(lines, by)
     if as_json:
-        click.echo(jsonio.dumps([asdict(row) for row in rows]))
+        click.echo(jsonio.dumps([row._asdict() for row in rows]))
     elif rows:
-        _print_table(rows, totals[0], by)
+        _print_table(rows, report_of(lines, ())[0], by)
     elif days:
         click.echo("No requests are on record for those days.")
     else:
@@ -36,18 +37,16 @@ def _print_table(rows: list[Row], total: Row, by: Sequence[Grouping]) -> None:
 
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     alignments = "<" * len(by) + ">" * len(_FIGURES)
-    for line in table:
-        cells = [f"{cell:{align}{width}}" for cell, align, width in zip(line, alignments, widths, strict=True)]
-        click.echo("  ".join(cells))
+    layout = "  ".join(f"{{:{align}{width}}}" for align, width in zip(alignments, widths, strict=True))
+    click.echo("\n".join(layout.format(*line) for line in table))
     if total.unpriced_requests:
         click.echo(f"The cost leaves out {total.unpriced_requests:,} request(s) to models with no known price.")
 
 
-async def _read(config: Config, days: int | None, by: Sequence[Grouping]) -> tuple[list[Row], list[Row]]:
+async def _read(config: Config, days: int | None, by: Sequence[Grouping]) -> list[Total]:
     store = open_store(config.store, config.store_days, config.store_bytes)
-    ledger = Ledger(store)
     try:
-        return await ledger.report(days, by), await ledger.report(days, ())
+        return await Ledger(store).totals(days, by)
     finally:
         await store.close()
 

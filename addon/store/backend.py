@@ -4,6 +4,8 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
+from crosswire.addon.store.usage_rows import Total
+
 # Covers the tables, the keys and the records' JSON. A release that changes any of them must still read this one.
 VERSION = 1
 # Roughly what a key and its bookkeeping take, counted against the byte limit with each value.
@@ -38,7 +40,7 @@ def size_of(records: Mapping[str, bytes]) -> int:
 
 
 class Backend(Protocol):
-    """Holds records, which leave by age and in order of last use; claims, which stay; and the usage log."""
+    """Holds records, which leave by age and in order of last use; claims, which stay; and usage."""
 
     def get(self, keys: Collection[str], max_bytes: int = NO_LIMIT) -> dict[str, bytes]:
         """The records that exist, which now count as used. Raises `TooLarge` rather than read past `max_bytes`."""
@@ -52,9 +54,18 @@ class Backend(Protocol):
     def claim(self, key: str, owner: str) -> bool:
         """Gives `key` to `owner` unless it is taken or there is no room for it. Returns whether it is theirs."""
 
-    def append_log(self, rows: Sequence[bytes], keep: int) -> None:
-        """Only the newest `keep` rows stay. Also enforces the records' limits, for a proxy that seldom calls `put`."""
+    def append_log(self, rows: Sequence[bytes]) -> int:
+        """Returns the log's length. Also enforces the records' limits, for a proxy that seldom calls `put`."""
 
-    def read_log(self) -> list[bytes]: ...
+    def read_log(self, count: int) -> list[bytes]:
+        """The oldest rows."""
+
+    def settle(self, rows: Sequence[bytes], totals: Sequence[Total]) -> bool:
+        """Removes `rows` from the log's start, and adds `totals`. False if another process has taken any of them."""
+
+    def read_totals(self, level: str, first_day: str) -> list[Total]: ...
+
+    def trim_totals(self, level: str, keep: int) -> None:
+        """Removes the days that lie wholly beyond the level's newest `keep` lines."""
 
     def close(self) -> None: ...

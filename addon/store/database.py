@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from crosswire.addon.store.backend import NO_LIMIT, Backend, Unusable, Unwritable, size_of
 from crosswire.addon.store.backlog import Backlog, Write
 from crosswire.addon.store.location import Settings
+from crosswire.addon.store.usage_rows import Total
 
 logger = logging.getLogger(__name__)
 
@@ -64,13 +65,25 @@ class Database:
         with self._connection() as backend:
             return backend.claim(key, owner)
 
-    def append_log(self, rows: Sequence[bytes], keep: int) -> None:
+    def append_log(self, rows: Sequence[bytes]) -> int:
         with self._connection() as backend:
-            backend.append_log(rows, keep)
+            return backend.append_log(rows)
 
-    def read_log(self) -> list[bytes]:
+    def read_log(self, count: int) -> list[bytes]:
         with self._connection() as backend:
-            return backend.read_log()
+            return backend.read_log(count)
+
+    def settle(self, rows: Sequence[bytes], totals: Sequence[Total]) -> bool:
+        with self._connection() as backend:
+            return backend.settle(rows, totals)
+
+    def read_totals(self, level: str, first_day: str) -> list[Total]:
+        with self._connection() as backend:
+            return backend.read_totals(level, first_day)
+
+    def trim_totals(self, level: str, keep: int) -> None:
+        with self._connection() as backend:
+            backend.trim_totals(level, keep)
 
     def write_backlog(self) -> None:
         """Oldest first. Stops with `Unusable` at the first write that fails."""

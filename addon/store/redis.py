@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import batched, chain
 from typing import cast
 
 from redis import Redis, RedisError
@@ -22,10 +22,13 @@ from crosswire.addon.store.backend import (
     Unusable,
     check_version,
 )
+from crosswire.addon.store.usage_rows import Figures, Total
+from crosswire.protocol import jsonio
 
-_KEYS = [f"{{crosswire}}:{name}" for name in ("values", "used", "holders", "total", "log", "version", "claims")]
+_NAMES = ("values", "used", "holders", "total", "log", "version", "claims", "days")
+_KEYS = [f"{{crosswire}}:{name}" for name in _NAMES]
 _PRELUDE = f"""
-local values, used, holders, total, log, version, claims = unpack(KEYS)
+local {", ".join(_NAMES)} = unpack(KEYS)
 local now, cutoff, max_bytes = ARGV[1], ARGV[2], tonumber(ARGV[3])
 -- A server that is out of memory or read-only refuses writes. pcall lets a script that only reads go on.
 redis.pcall('SETNX', version, {VERSION})
@@ -38,6 +41,11 @@ local function remove(key)
     redis.call('HDEL', holders, key)
     if redis.call('HDEL', values, key) == 0 then return false end
     return redis.call('DECRBY', total, size + {RECORD_OVERHEAD})
+end
+
+-- `days` lists the days that have usage totals. Each has a hash for each level.
+local function totals_key(level, day)
+    return days .. ':' .. day .. ':' .. level
 end
 
 local function enforce_limits()
@@ -88,9 +96,40 @@ end
 return redis.call('HMGET', claims, ARGV[4])
 """
 _APPEND_LOG = """
-for i = 5, #ARGV do redis.call('RPUSH', log, ARGV[i]) end
-redis.call('LTRIM', log, '-' .. ARGV[4], -1)
+for i = 4, #ARGV do redis.call('RPUSH', log, ARGV[i]) end
 enforce_limits()
+return {tostring(redis.call('LLEN', log))}
+"""
+_READ_LOG = "return redis.call('LRANGE', log, 0, ARGV[4] - 1)"
+_SETTLE = """
+if table.concat(redis.call('LRANGE', log, 0, ARGV[4] - 1)) ~= ARGV[5] then return end
+redis.call('LTRIM', log, ARGV[4], -1)
+for i = 6, #ARGV, 4 do
+    local level, day, names, figures = ARGV[i], ARGV[i + 1], ARGV[i + 2], cjson.decode(ARGV[i + 3])
+    local before = cjson.decode(redis.call('HGET', totals_key(level, day), names) or '[]')
+    for place, figure in ipairs(figures) do
+        figures[place] = string.format('%.17g', figure + (before[place] or 0)) -- cjson would keep only 14 digits.
+    end
+    redis.call('HSET', totals_key(level, day), names, '[' .. table.concat(figures, ',') .. ']')
+    redis.call('ZADD', days, 0, day)
+end
+return {'settled'}
+"""
+# Gives one JSON array for each day, since the client takes far longer to read many small values.
+_READ_TOTALS = """
+local found = {}
+for _, day in ipairs(redis.call('ZRANGEBYLEX', days, '[' .. ARGV[5], '+')) do
+    table.insert(found, day)
+    table.insert(found, '[' .. table.concat(redis.call('HGETALL', totals_key(ARGV[4], day)), ',') .. ']')
+end
+return found
+"""
+_TRIM_TOTALS = """
+local room = tonumber(ARGV[5])
+for _, day in ipairs(redis.call('ZREVRANGE', days, 0, -1)) do
+    local key = totals_key(ARGV[4], day)
+    if room > 0 then room = room - redis.call('HLEN', key) else redis.call('UNLINK', key) end
+end
 """
 _BAD_URL = "its URL is not valid; write redis://user:password@host:port/0, with the password percent-encoded"
 
@@ -126,11 +165,28 @@ class RedisBackend:
     def claim(self, key: str, owner: str) -> bool:
         return self._call(_CLAIM, [key, owner]) == [owner.encode()]
 
-    def append_log(self, rows: Sequence[bytes], keep: int) -> None:
-        self._call(_APPEND_LOG, [str(keep), *rows])
+    def append_log(self, rows: Sequence[bytes]) -> int:
+        [length] = self._call(_APPEND_LOG, rows)
+        return int(length)
 
-    def read_log(self) -> list[bytes]:
-        return self._call("return redis.call('LRANGE', log, 0, -1)", [])
+    def read_log(self, count: int) -> list[bytes]:
+        return self._call(_READ_LOG, [str(count)])
+
+    def settle(self, rows: Sequence[bytes], totals: Sequence[Total]) -> bool:
+        arguments: list[str | bytes] = [str(len(rows)), b"".join(rows)]
+        for total in totals:
+            arguments += [total.level, total.day, jsonio.dumps(total.names), jsonio.dumps(list(total.figures))]
+        return self._call(_SETTLE, arguments) == [b"settled"]
+
+    def read_totals(self, level: str, first_day: str) -> list[Total]:
+        totals = []
+        for day, lines in batched(self._call(_READ_TOTALS, [level, first_day]), 2):
+            for names, figures in batched(jsonio.loads(lines), 2):
+                totals.append(Total(level, day.decode(), names, Figures._make(figures)))
+        return totals
+
+    def trim_totals(self, level: str, keep: int) -> None:
+        self._call(_TRIM_TOTALS, [level, str(keep)])
 
     def close(self) -> None:
         self._redis.close()

@@ -18,6 +18,7 @@ from crosswire.addon.store.backend import (
     Unwritable,
     check_version,
 )
+from crosswire.addon.store.usage_rows import Figures, Total
 from crosswire.protocol import jsonio
 
 _SCHEMA = f"""
@@ -35,8 +36,16 @@ PRAGMA user_version = {VERSION};
 COMMIT;
 """
 _LISTED = "key IN (SELECT value FROM json_each(?))"
-# Made on first use. A store without this table is of the same schema version.
+# Made on first use. A store without these tables is of the same schema version.
 _CLAIMS = "CREATE TABLE IF NOT EXISTS claims (key TEXT PRIMARY KEY, owner TEXT NOT NULL)"
+_FIGURES = ", ".join(Figures._fields)
+_TOTALS = f"""
+CREATE TABLE IF NOT EXISTS usage_totals (level, day, names, {_FIGURES}, PRIMARY KEY (level, day, names)) WITHOUT ROWID
+"""
+_ADD_TOTAL = f"""
+INSERT INTO usage_totals VALUES (?, ?, ?, {", ".join("?" * len(Figures._fields))}) ON CONFLICT (level, day, names)
+DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in Figures._fields)}
+"""
 # Once a write has waited in vain for a lock, the next ones wait only this long, until one gets through.
 _SHORT_TIMEOUT_SECONDS = 0.02
 
@@ -120,15 +129,45 @@ class SqliteBackend:
                 )
             return db.execute(query, (key,)).fetchall() == [(owner,)]
 
-    def append_log(self, rows: Sequence[bytes], keep: int) -> None:
+    def append_log(self, rows: Sequence[bytes]) -> int:
         with self._transaction() as db:
             db.executemany("INSERT INTO log (value) VALUES (?)", zip(rows))
-            db.execute("DELETE FROM log WHERE id <= (SELECT max(id) FROM log) - ?", (keep,))
             self._enforce_limits()
+            # Rows leave only from the start, and count(*) would read them all.
+            [(length,)] = db.execute("SELECT (SELECT max(id) FROM log) - (SELECT min(id) FROM log) + 1")
+        return length or 0
 
-    def read_log(self) -> list[bytes]:
+    def read_log(self, count: int) -> list[bytes]:
         with _reported():
-            return [value for (value,) in self._db.execute("SELECT value FROM log ORDER BY id")]
+            return [value for (value,) in self._db.execute("SELECT value FROM log ORDER BY id LIMIT ?", (count,))]
+
+    def settle(self, rows: Sequence[bytes], totals: Sequence[Total]) -> bool:
+        with self._transaction() as db:
+            db.execute("BEGIN IMMEDIATE")
+            if self.read_log(len(rows)) != list(rows):
+                return False
+            db.execute(_TOTALS)
+            db.execute("DELETE FROM log WHERE id IN (SELECT id FROM log ORDER BY id LIMIT ?)", (len(rows),))
+            lines = ((each.level, each.day, jsonio.dumps(each.names), *each.figures) for each in totals)
+            db.executemany(_ADD_TOTAL, lines)
+        return True
+
+    def read_totals(self, level: str, first_day: str) -> list[Total]:
+        query = f"SELECT day, names, {_FIGURES} FROM usage_totals WHERE level = ? AND day >= ?"
+        with _reported():
+            if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'usage_totals'").fetchall():
+                return []
+            lines = self._db.execute(query, (level, first_day))
+            return [Total(level, day, jsonio.loads(names), Figures._make(figures)) for day, names, *figures in lines]
+
+    def trim_totals(self, level: str, keep: int) -> None:
+        with self._transaction() as db:
+            db.execute(_TOTALS)
+            db.execute(
+                "DELETE FROM usage_totals WHERE level = :level AND day <"
+                " (SELECT day FROM usage_totals WHERE level = :level ORDER BY day DESC LIMIT 1 OFFSET :keep - 1)",
+                {"level": level, "keep": keep},
+            )
 
     def close(self) -> None:
         self._db.close()

@@ -74,7 +74,7 @@ def test_expired_text_is_removed_by_the_next_write(opened, location, pass_days):
     store = opened(location)
     run(put(store, old=b"old secret"))
     pass_days(31)
-    run(store.run(lambda backend: backend.append_log([b"row"], 10)))
+    run(store.run(lambda backend: backend.append_log([b"row"])))
     run(store.close())
     assert b"old secret" not in raw_bytes(location)
 

@@ -88,9 +88,10 @@ def test_a_report_groups_sums_and_says_what_its_cost_leaves_out(opened, location
     ]
 
 
-def test_only_the_newest_rows_stay(opened, location, monkeypatch):
-    monkeypatch.setattr(usage, "MAX_ROWS", 3)
-    outcomes = [replace(LOCAL, upstream_model=name) for name in "abcde"]
+def test_only_the_newest_days_stay_when_there_are_too_many_lines(opened, location, monkeypatch):
+    monkeypatch.setattr(usage, "MAX_LINES", 3)
+    ages = {"a": 3, "b": 2, "c": 1, "d": 1, "e": 0}
+    outcomes = [replace(LOCAL, upstream_model=name, time=time.time() - age * 86_400) for name, age in ages.items()]
     assert [row.model for row in run(reported(opened(location), outcomes, by=["model"]))] == ["c", "d", "e"]
 
 

@@ -154,6 +154,7 @@ class Reader(ReplyReader):
             cached=cached,
             cache_write=cache_write,
             reasoning=counts.get("output_tokens_details", {}).get("thinking_tokens") or 0,
+            hour_cache_write=counts.get("cache_creation", {}).get("ephemeral_1h_input_tokens") or 0,
         )
 
     def _start(self, index: int, block: wire.ReplyBlock) -> None:
