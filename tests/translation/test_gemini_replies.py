@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from crosswire.addon.cli import translating
+from crosswire.addon.web import reading
 from crosswire.translation import Exchange, Failure, error_body, new_context, translate_response
 from crosswire.translation.events import Progress
 from crosswire.translation.failure import BAD_KEY, OVERFLOW
@@ -207,3 +209,18 @@ def test_a_bad_key_and_an_overflow_are_recognised():
     assert read_error(CHAT, 400, {"message": words}).code == OVERFLOW
     message = error_body(GEMINI, Failure(400, "prompt is too long", OVERFLOW))["error"]["message"]
     assert message.startswith("The input token count exceeds the maximum number of tokens allowed")
+
+
+def test_the_command_translates_a_saved_array(tmp_path, capsys):
+    saved = tmp_path / "stream.json"
+    saved.write_text(json.dumps([chunk("Hello"), chunk(reason="STOP")]))
+    with saved.open("rb") as file:
+        translating.translate(GEMINI, CHAT, file, None, {})
+    printed = capsys.readouterr().out
+    assert '"content":"Hello"' in printed and printed.endswith("data: [DONE]\n\n")
+
+
+def test_mitmwebs_views_show_a_request_in_either_spelling_and_its_reply():
+    body = {"system_instruction": {"parts": {"text": "Be brief."}}, "contents": {"parts": {"text": "Hi"}}}
+    assert "▶ system\n    Be brief.\n\n▶ user\n    Hi" in reading.request(GEMINI, json.dumps(body).encode())
+    assert "▶ assistant\n    Hello" in reading.reply(GEMINI, b"".join(frames(chunk("Hello", reason="STOP"))))

@@ -258,3 +258,21 @@ def test_a_rejected_image_is_replaced_in_earlier_turns_only():
     assert [each.is_new for each in images] == [False, False, True]
     editor.replace_earlier_images(lambda digest: digest == images[0].digest, "[gone]", "rejected")
     assert editor.body["contents"] == [user("[gone]"), model(call()), user(response(), "[gone]"), user(image)]
+
+
+def test_a_functions_name_begins_with_a_letter_or_an_underscore():
+    [tool] = from_chat(tools=[{"type": "function", "function": {"name": "3d_view"}}]).request["tools"]
+    assert tool["functionDeclarations"][0]["name"].startswith("_3d_view")
+
+
+def test_a_relayed_image_gets_its_true_type():
+    def history(media_type):
+        jpeg = {"inlineData": {"mimeType": media_type, "data": "_9j_4AAQSkZJRgAB"}}
+        return ask(user(jpeg), model(call()), user(response(parts=[jpeg])))
+
+    assert exchange(GEMINI, GEMINI, history("image/png")).request == history("image/jpeg")
+
+
+def test_a_negative_limit_is_no_limit():
+    assert "generationConfig" not in from_chat(max_tokens=-1).request
+    assert "max_completion_tokens" not in to_chat(ask(generationConfig={"maxOutputTokens": -1}))

@@ -11,7 +11,7 @@ from crosswire.translation.pair import Pair
 
 
 def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
-    provider.put_limit(body, request.pop("max_tokens", None))
+    provider.put_limit(body, client.take_limit(request))
     provider.put_sampling(body, request)
     provider.put_stops(body, client.take_stops(request), exchange)
     wants_summary = client.wants_summary(request)

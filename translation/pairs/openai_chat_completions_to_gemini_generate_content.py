@@ -15,9 +15,12 @@ def map_controls(request: ClientRequest, body: ProviderRequest, exchange: Exchan
     provider.put_limit(body, client.take_limit(request))
     provider.put_sampling(body, request)
     provider.put_stops(body, client.take_stops(request), exchange)
-    effort = request.pop("reasoning_effort", None)
-    # A Chat client cannot ask for thoughts, so one that asks for an effort is shown them.
-    provider.put_reasoning(body, effort, exchange, path="reasoning_effort", with_summary=bool(effort))
+    names_an_effort = bool(request.get("reasoning_effort"))
+    effort, wants_summary = client.take_reasoning(request, exchange)
+    # A standard Chat client cannot ask for thoughts, so one that names an effort is shown them.
+    provider.put_reasoning(
+        body, effort, exchange, path="reasoning_effort", with_summary=wants_summary or names_an_effort
+    )
     provider.put_format(body, client.take_format(request))
 
 

@@ -11,7 +11,7 @@ from crosswire.translation.pair import Pair
 
 
 def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
-    provider.put_limit(body, request.pop("max_output_tokens", None))
+    provider.put_limit(body, client.take_limit(request))
     provider.put_sampling(body, request)
     effort, wants_summary = client.take_reasoning(request)
     provider.put_reasoning(body, effort, exchange, path="reasoning.effort", with_summary=wants_summary)

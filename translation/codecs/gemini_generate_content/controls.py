@@ -6,7 +6,7 @@ from crosswire.protocol import gemini_generate_content as wire
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
 from crosswire.translation.rules import stops
-from crosswire.translation.rules.controls import OutputFormat, Sampling
+from crosswire.translation.rules.controls import OutputFormat, Sampling, output_limit
 from crosswire.translation.rules.schemas import keeps_strict
 
 from . import schemas
@@ -41,7 +41,7 @@ def take(request: wire.Request, exchange: ExchangeState) -> Controls:
         raise bad_request("generationConfig.responseModalities", "this provider answers in text only")
     thinking = config.get("thinkingConfig", {})
     return Controls(
-        limit=config.get("maxOutputTokens"),
+        limit=output_limit(config.get("maxOutputTokens")),
         sampling={"temperature": config.get("temperature"), "top_p": config.get("topP")},
         stops=stops.checked(config.get("stopSequences"), "generationConfig.stopSequences"),
         effort=_read_effort(thinking, exchange),

@@ -6,12 +6,13 @@ from crosswire.protocol import Json
 from crosswire.translation import envelope
 from crosswire.translation.editable import objects
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import reasoning
+from crosswire.translation.rules import image_types, reasoning
 
-from . import signatures
+from . import files, signatures
 
 
 def prepare(payload: Json, exchange: ExchangeState) -> Json:
+    payload = image_types.relabel_parts(payload, "contents", _with_true_image_types)
     contents: list[Json] = []
     # One turn may be many contents, since Google's SDKs keep each chunk of a stream as its own.
     for _, run in groupby(payload["contents"], lambda content: content.get("role")):
@@ -25,6 +26,18 @@ def prepare(payload: Json, exchange: ExchangeState) -> Json:
 
 def parts_in(contents: list[Json]) -> list[Json]:
     return [part for content in contents for part in objects(content.get("parts"))]
+
+
+def _with_true_image_types(holder: Json) -> Json:
+    """`holder` is a content, a part or a function's response."""
+    response = holder.get("functionResponse")
+    if isinstance(response, dict):
+        return holder | {"functionResponse": image_types.relabel_parts(response, "parts", _with_true_image_types)}
+    blob = holder.get("inlineData")
+    if not isinstance(blob, dict) or not isinstance(blob.get("data"), str) or files.kind_of(holder) != "image":
+        return image_types.relabel_parts(holder, "parts", _with_true_image_types)
+    start = files.standard_base64(blob["data"][:64])
+    return holder | {"inlineData": blob | {"mimeType": image_types.true_type(blob["mimeType"], start)}}
 
 
 def _without_reasoning(turn: list[Json]) -> list[Json]:
