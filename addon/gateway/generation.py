@@ -78,15 +78,15 @@ class Generation:
         pipeline = self._pipeline
         await pipeline.recall_reasoning()
         candidates = self._services.balancer.candidates(pipeline.plan, pipeline.wire, pipeline.payload)
-        for postponed in candidates.postponed:
-            self._note_passed_over(postponed.candidate, postponed.reason, postponed.key_number)
         failures: list[tuple[str, Failure]] = []
         for candidate in candidates:
             name = candidate.destination.provider.name
+            for postponed in candidates.overtaken_by(candidate):
+                self._note_passed_over(postponed.destination, postponed.reason, postponed.key_number)
             try:
                 attempt = await self._attempt_with_retries(candidate, must_be_fit=candidates.must_be_fit(candidate))
             except Unfit as unfit:
-                self._note_passed_over(candidate, str(unfit))
+                self._note_passed_over(candidate.destination, str(unfit))
                 candidates.keep_as_last_resort(candidate)
                 continue
             except Failure as obstacle:
@@ -117,7 +117,7 @@ class Generation:
         has_no_key = bool(candidate.destination.provider.missing_variable)
         if is_first_choice and (has_no_key or not candidates.has_choice):
             raise obstacle  # If a fallback stood in for a key that was never set, the user would not find out.
-        self._note_passed_over(candidate, obstacle.message)
+        self._note_passed_over(candidate.destination, obstacle.message)
         if isinstance(obstacle, LoginFailure):  # Like an outage, it says nothing of the request or the route.
             candidates.pass_over(candidate)
             return obstacle
@@ -130,8 +130,7 @@ class Generation:
         # The client did not choose the fallback, so it must not be told that its request is at fault.
         return replace(obstacle, status=502, code=None)
 
-    def _note_passed_over(self, candidate: Candidate, reason: str, key_number: int | None = None) -> None:
-        destination = candidate.destination
+    def _note_passed_over(self, destination: Destination, reason: str, key_number: int | None = None) -> None:
         calls_before = len(self._transcript.calls)
         passed_over = PassedOver(destination.provider.name, destination.model, reason, calls_before, key_number)
         self._transcript.passed_over.append(passed_over)

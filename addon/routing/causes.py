@@ -9,6 +9,7 @@ from enum import Enum
 
 from crosswire.translation.failure import BAD_KEY, BAD_TOOL_CALL, NO_CREDIT, OVERFLOW, Failure
 
+ALSO_TRIED = " (Also tried "  # In a message, what follows this is about other providers.
 _WORDS_READ = 400  # A cause is stated first. Further on, a message may quote the prompt.
 
 _NO_CREDIT_NAMES = re.compile(
@@ -81,4 +82,5 @@ def _is_named(failure: Failure, names: re.Pattern[str]) -> bool:
 
 
 def _says(failure: Failure, words: re.Pattern[str]) -> bool:
-    return words.search(failure.message, 0, _WORDS_READ) is not None
+    own_words = failure.message[:_WORDS_READ].partition(ALSO_TRIED)[0]
+    return words.search(own_words) is not None

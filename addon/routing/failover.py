@@ -8,7 +8,7 @@ from math import ceil
 from typing import NamedTuple
 
 from crosswire.addon.provider.destination import Destination
-from crosswire.addon.routing.causes import Cause, cause_of
+from crosswire.addon.routing.causes import ALSO_TRIED, Cause, cause_of
 from crosswire.addon.routing.routes import Plan
 from crosswire.addon.telemetry import redaction
 from crosswire.protocol import Json
@@ -66,7 +66,7 @@ class _CoolDown(NamedTuple):
 class Postponed(NamedTuple):
     """Why a candidate has lost its place in the order."""
 
-    candidate: Candidate
+    destination: Destination
     reason: str
     key_number: int | None
 
@@ -99,22 +99,19 @@ class Balancer:
         elif not wire.is_first_turn(payload):
             last_used = self._last_used.get((plan.route, conversation))
         ordered = sorted(candidates, key=lambda candidate: (self._cool_down_left(candidate), candidate.id != last_used))
-        queue = CandidateQueue(self, plan, ordered, conversation=conversation)
-        queue.postponed = self._postponed(candidates[: candidates.index(ordered[0])], first=ordered[0])
-        return queue
+        return CandidateQueue(self, plan, ordered, conversation=conversation, usual_order=candidates)
 
-    def _postponed(self, overtaken: list[Candidate], *, first: Candidate) -> list[Postponed]:
-        found: dict[Hashable, Postponed] = {}
-        for candidate in overtaken:
-            cool_down = self._cool_down(candidate)
-            if cool_down:
-                seconds = ceil(cool_down.until - self._clock())
-                reason = f"it is cooling down for {seconds} s more, after {cool_down.cause.value}"
-                found[candidate.model_id, cool_down.key_number] = Postponed(candidate, reason, cool_down.key_number)
-            elif candidate.model_id != first.model_id:
-                reason = f"the conversation stays with {first.destination.provider.name}, which gave its last reply"
-                found[candidate.model_id, None] = Postponed(candidate, reason, None)
-        return list(found.values())
+    def why_postponed(self, candidate: Candidate, *, by: Candidate) -> Postponed | None:
+        """None if a conversation only keeps to another key of the same model."""
+        cool_down = self._cool_down(candidate)
+        if cool_down:
+            seconds = ceil(cool_down.until - self._clock())
+            reason = f"it is cooling down for {seconds} s more, after {cool_down.cause.value}"
+            return Postponed(candidate.destination, reason, cool_down.key_number)
+        if candidate.model_id == by.model_id:
+            return None
+        reason = f"the conversation stays with {by.destination.provider.name}, which gave its last reply"
+        return Postponed(candidate.destination, reason, None)
 
     def cool_down(self, candidate: Candidate, cause: Cause, seconds: float | None) -> None:
         """An outage is the model's, under all its keys. Any other cause is one key's."""
@@ -159,14 +156,20 @@ class CandidateQueue:
     """The candidates that one request has yet to try. Those that are cooling down come last, but are still tried."""
 
     def __init__(
-        self, balancer: Balancer, plan: Plan, candidates: list[Candidate], *, conversation: str | None
+        self,
+        balancer: Balancer,
+        plan: Plan,
+        candidates: list[Candidate],
+        *,
+        conversation: str | None,
+        usual_order: Sequence[Candidate] = (),
     ) -> None:
         self._balancer = balancer
         self._plan = plan
         self._untried = candidates
         self._conversation = conversation
         self.has_choice = len(candidates) > 1
-        self.postponed: list[Postponed] = []  # Those that the first to be tried has overtaken.
+        self._yet_to_come = list(usual_order)  # Those that have been neither tried nor overtaken.
         self._unfit: set[Hashable] = set()  # The models that cannot take this request whole.
 
     def __iter__(self) -> Iterator[Candidate]:
@@ -175,6 +178,21 @@ class CandidateQueue:
 
     def is_first_choice(self, candidate: Candidate) -> bool:
         return candidate.destination is self._plan.destinations[0]
+
+    def overtaken_by(self, candidate: Candidate) -> list[Postponed]:
+        """Those whose turn would have come before this candidate's. Each is reported once."""
+        if candidate not in self._yet_to_come:
+            return []
+        place = self._yet_to_come.index(candidate)
+        earlier = self._yet_to_come[:place]
+        del self._yet_to_come[: place + 1]
+        found: list[Postponed] = []
+        for other in earlier:
+            if other in self._untried and other.model_id not in self._unfit:
+                postponed = self._balancer.why_postponed(other, by=candidate)
+                if postponed and postponed not in found:
+                    found.append(postponed)
+        return found
 
     def must_be_fit(self, candidate: Candidate) -> bool:
         """Whether it is worth asking if the candidate can take the whole request: another could be tried instead."""
@@ -218,6 +236,8 @@ class CandidateQueue:
         elif self.is_first_choice(candidate):
             # The request or the route is at fault. If a fallback answered, the user would never find out.
             self._untried.clear()
+        elif self._unfit:
+            self.pass_over(candidate)  # The search is for a model that can take the request, and this one cannot.
         else:
             # A fallback may be a smaller model, so its rejection says nothing of a first choice that is still untried.
             self._untried = [other for other in self._untried if self.is_first_choice(other)]
@@ -241,7 +261,7 @@ def most_useful(failures: Sequence[tuple[str, Failure]], secrets: Iterable[str] 
             others.append(f"{name}: {shorten(message, _MAX_QUOTED_LENGTH)}")
     if not others:
         return best
-    return replace(best, message=f"{best.message} (Also tried {'; '.join(others)})")
+    return replace(best, message=f"{best.message}{ALSO_TRIED}{'; '.join(others)})")
 
 
 def _rank(failure: Failure) -> tuple[int, float]:
@@ -253,7 +273,7 @@ def _rank(failure: Failure) -> tuple[int, float]:
         if failure.retry_after is None:
             return 1, COOL_DOWN_SECONDS
         return 1, failure.retry_after
-    if failure.status in (400, 413, 422):
+    if cause is Cause.BAD_REQUEST and failure.status in (400, 413, 422):
         return 2, 0
     if failure.status not in (502, 504):  # Those two are mostly our own words, for a provider that gave none.
         return 3, 0

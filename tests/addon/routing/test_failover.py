@@ -6,6 +6,7 @@ import pytest
 
 from crosswire.addon.config import load_config
 from crosswire.addon.routing import failover, routes
+from crosswire.addon.routing.causes import Cause, cause_of
 from crosswire.addon.routing.failover import COOL_DOWN_SECONDS, LONGEST_COOL_DOWN_SECONDS, Balancer
 from crosswire.translation import Failure
 from crosswire.translation.registry import WIRES
@@ -132,9 +133,16 @@ def test_retry_after_may_be_a_date():
 
 
 def test_a_candidate_that_loses_its_place_says_why(candidates, clock):
+    def reasons(queue):
+        return [each.reason for candidate in queue for each in queue.overtaken_by(candidate)]
+
     succeed_next(fail_next(candidates(), 429, 30))
-    assert [each.reason for each in candidates().postponed] == ["it is cooling down for 30 s more, after a rate limit"]
+    assert reasons(candidates()) == ["it is cooling down for 30 s more, after a rate limit"]
     clock.now += 60
-    assert candidates().postponed == []
-    (postponed,) = candidates(LATER_TURN).postponed
-    assert postponed.reason == "the conversation stays with spare, which gave its last reply"
+    assert reasons(candidates()) == []
+    assert reasons(candidates(LATER_TURN)) == ["the conversation stays with spare, which gave its last reply"]
+
+
+def test_a_fallbacks_empty_balance_does_not_stop_the_client_from_retrying_an_outage():
+    failures = [("main", Failure(503, "Down.")), ("spare", Failure(400, "Your credit balance is too low."))]
+    assert cause_of(failover.most_useful(failures)) is Cause.PROVIDER_DOWN
