@@ -15,7 +15,7 @@ from crosswire.translation.events import Block, Citation, Ending, Kind, Reply, S
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.partial_json import Braces, object_in
 from crosswire.translation.repair.corrections import Corrections
-from crosswire.translation.rules import freeform, ids, tokens
+from crosswire.translation.rules import freeform, ids, tokens, tools
 from crosswire.translation.rules.reasoning import wrap
 from crosswire.translation.rules.stops import StopFinder
 
@@ -329,6 +329,8 @@ class Blocks:
             return
         if block.kind == "call" and not (block.tool.name and block.pieces[0].startswith("{")):
             return
+        if tools.has_renamed_arguments(block.tool, self.exchange):
+            return
         text = "".join(block.pieces)
         if block.kind == "text" and text.isspace():
             return
@@ -396,12 +398,21 @@ class Blocks:
         if not call.tool.name:
             self.cannot_carry(WireError("a tool call has no name"))
         shown = self._shown_part(call)
+        self._restore_argument_names(call)
         self._read_arguments(call)
         if not call.is_shown:
             self._open(call)
         rest = call.text[len(shown) :]
         if rest:
             self._writer.delta(call, rest)
+
+    def _restore_argument_names(self, call: Block) -> None:
+        if not tools.has_renamed_arguments(call.tool, self.exchange):
+            return
+        arguments = object_in(call.text)
+        if arguments:
+            call.text = jsonio.dumps_text(tools.with_own_argument_names(call.tool, arguments, self.exchange))
+            call.pieces = [call.text]
 
     def _shown_part(self, call: Block) -> str:
         if not call.is_shown:

@@ -39,6 +39,7 @@ def test_a_call_that_is_nearly_right_reaches_every_client_valid(client, provider
     [
         ['{"cm', '{"cmd":"l', LS],
         ['{"cmd":', LS],
+        ["{}", '{"cmd":', LS],
         ['{"cmd":', '"ls"}', LS],
         ['{"cmd":', '{"cmd":', '"ls"}', '"ls"}'],
         ['{"cmd":', '"ls"}', '"ls"}'],

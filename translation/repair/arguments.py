@@ -45,6 +45,8 @@ def extends(earlier: Json, later: Json) -> bool:
 
 def _restarts_at_a_scalar(pieces: list[str], schema: Schema) -> bool:
     """`{"a":` and then `{"a":1}` may also be a nested object that was cut off, unless `a` cannot hold one."""
+    if pieces[0] == "{}":
+        pieces = pieces[1:]
     for place, piece in enumerate(pieces[1:], start=1):
         if piece.startswith(pieces[0]):
             key = _LAST_KEY.search("".join(pieces[:place])[-256:])

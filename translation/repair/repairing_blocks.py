@@ -11,7 +11,7 @@ from crosswire.translation.conversation import Tool
 from crosswire.translation.events import Block, Citation, Ending, Kind, Reply, StreamWriter
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_tool_call, shorten
-from crosswire.translation.losses import Losses
+from crosswire.translation.losses import MAX_LISTED, Loss, Losses
 from crosswire.translation.partial_json import object_in
 from crosswire.translation.relay import RelayedBlocks
 from crosswire.translation.repair import arguments, loose_json
@@ -38,6 +38,7 @@ class RepairingBlocks(Blocks):
     def __init__(self, reply: Reply, writer: StreamWriter, exchange: ExchangeState, tools: dict[str, Tool]) -> None:
         super().__init__(reply, writer, exchange)
         self._has_repairs = False
+        self._repairs_listed = 0
         self._calls_sent = 0
         self._given_calls: list[Block] = []  # Those that the provider sent as calls, in order.
         self._found_calls: list[Block] = []  # Those that were in the text.
@@ -305,6 +306,7 @@ class RepairingBlocks(Blocks):
         draft.text = call.text
         if not draft.is_typed:
             self._repair_name(call)
+            self._restore_argument_names(call)  # The schema has the client's own.
             if not self._is_raw_text(call):
                 self._repair_arguments(call)
         if self._is_second_copy(call):
@@ -377,9 +379,13 @@ class RepairingBlocks(Blocks):
         self._has_repairs = True
         self.is_steady = False
         draft = self._drafts[call]
-        if (kind, reason) not in draft.faults:
-            draft.faults.add((kind, reason))
-            self.exchange.losses.add(f"repaired.{kind}", f"{shorten(draft.name, 128)}: {reason}")
+        if (kind, reason) in draft.faults or self._repairs_listed == MAX_LISTED:
+            return
+        draft.faults.add((kind, reason))
+        # Repairs go before the request's losses, since the log shows only the first few.
+        repair = Loss(f"repaired.{kind}", f"{shorten(draft.name, 128)}: {reason}")
+        self.exchange.losses.insert(self._repairs_listed, repair)
+        self._repairs_listed += 1
 
 
 class RelayedRepairingBlocks(RepairingBlocks, RelayedBlocks):
