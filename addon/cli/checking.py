@@ -1,31 +1,43 @@
 """`crosswire check`: what the routes say, and where they send a model."""
 
 from collections import defaultdict
+from urllib.parse import urlsplit
 
 import click
 
 from crosswire.addon.cli.offered import ANY_VENDOR
 from crosswire.addon.config import Choice, Config
 from crosswire.addon.provider.destination import Destination, Provider
-from crosswire.addon.routing.routes import Plan, missing_key, plan
+from crosswire.addon.routing.routes import Plan, conditional_plans, missing_key, plan
+from crosswire.protocol import Protocol
 from crosswire.translation import Failure
 from crosswire.translation.registry import PROTOCOLS
 
 
 def outline(config: Config) -> None:
-    click.echo("Providers:")
+    if config.providers:
+        click.echo("Providers:")
     for name, provider in config.providers.items():
         line = f"  {name}: {provider.protocol} at {_address(provider)}"
+        if len(provider.apis) > 1:
+            line = f"  {name}: at {urlsplit(provider.base_url).netloc}, in the protocol that each model needs"
         if provider.missing_variable:
             line += f" (set {provider.missing_variable} to use it)"
         click.echo(line)
     click.echo("Routes:")
     for route in config.routes:
+        if route.implied:
+            continue
         condition = route.label
+        if route.when:
+            condition += f" when {route.when}"
         if route.request_protocol:
             condition += f" (from {route.request_protocol} only)"
         choices = ", then ".join(map(_describe_choice, route.choices))
         click.echo(f"  {condition} -> {choices}")
+    if config.presets:
+        ready = [name for name, provider in config.presets.items() if not provider.missing_variable]
+        click.echo(f"  PRESET/MODEL -> any of {len(config.presets)} presets; ready to use: {', '.join(ready)}")
     for protocol, choice in config.defaults.items():
         click.echo(f"  any other, from {protocol} -> {_describe_choice(choice)}")
 
@@ -35,14 +47,9 @@ def explain(config: Config, model: str) -> bool:
     protocols_by_text: defaultdict[str, list[str]] = defaultdict(list)
     is_usable = False
     for protocol in PROTOCOLS:
-        try:
-            found = plan(config, model, protocol, ANY_VENDOR)
-        except Failure as failure:
-            protocols_by_text[f"  {failure}"].append(protocol)
-            continue
-        protocols_by_text[_describe_plan(config, found)].append(protocol)
-        if not found.destinations[0].provider.missing_variable:
-            is_usable = True
+        lines, has_key = _explain_for(config, model, protocol)
+        protocols_by_text["\n".join(_indented(lines))].append(protocol)
+        is_usable |= has_key
     for text, protocols in protocols_by_text.items():
         clients = " or ".join(protocols)
         if len(protocols_by_text) == 1:
@@ -51,17 +58,44 @@ def explain(config: Config, model: str) -> bool:
     return is_usable
 
 
-def _describe_plan(config: Config, found: Plan) -> str:
+def _explain_for(config: Config, model: str, protocol: Protocol) -> tuple[list[str], bool]:
+    """Also return whether some request could be answered."""
+    lines: list[str] = []
+    plans: list[Plan] = []
+    try:
+        for conditions, found in conditional_plans(config, model, protocol, ANY_VENDOR):
+            opening = "When"
+            if plans:
+                opening = "Else, when"
+            lines += [f"{opening} {conditions}:", *_indented(_describe_plan(found))]
+            plans.append(found)
+        found = plan(config, model, protocol, ANY_VENDOR)
+        usual = [_reason(config, found), *_describe_plan(found)]
+        plans.append(found)
+    except Failure as failure:
+        usual = [str(failure)]
+    if lines:
+        usual = ["Otherwise:", *_indented(usual)]
+    return lines + usual, any(not found.destinations[0].provider.missing_variable for found in plans)
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _reason(config: Config, found: Plan) -> str:
     if any(route.label == found.route for route in config.routes):
-        lines = [f"The first route to match is `{found.route}`."]
-    elif found.route == "demo":
-        lines = ["It is built in."]
-    else:
-        lines = ["No route matches, so default_provider takes it."]
-    lines += _describe_destination("It goes to", found.destinations[0])
+        return f"The first route to match is `{found.route}`."
+    if found.route == "demo":
+        return "It is built in."
+    return "No route matches, so default_provider takes it."
+
+
+def _describe_plan(found: Plan) -> list[str]:
+    lines = _describe_destination("It goes to", found.destinations[0])
     for fallback in found.destinations[1:]:
         lines += _describe_destination("It falls back to", fallback)
-    return "\n".join(f"  {line}" for line in lines)
+    return lines
 
 
 def _describe_destination(opening: str, destination: Destination) -> list[str]:

@@ -2,7 +2,8 @@
 
 import http.client
 import socket
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from crosswire.addon.cli import base_urls
 from crosswire.addon.cli.start import Start, is_running, read_settings, section
 
 _HUB_FILE = "cline-hub.json"  # The hub writes its process id, port and token there.
+_PATIENCE_SECONDS = 8
 
 
 def prepare(start: Start) -> None:
@@ -19,7 +21,6 @@ def prepare(start: Start) -> None:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         start.added["CLINE_HUB_PORT"] = str(probe.getsockname()[1])
     start.added["CLINE_HUB_DISCOVERY_PATH"] = str(start.folder / _HUB_FILE)
-    start.added["CLINE_SESSION_BACKEND_MODE"] = "local"  # With this, a task with no screen needs no hub.
 
 
 def running(folder: Path, environ: Mapping[str, str]) -> list[str]:
@@ -36,13 +37,24 @@ def running(folder: Path, environ: Mapping[str, str]) -> list[str]:
 
 
 def stop_hub(folder: Path) -> None:
-    hub = read_settings(folder / _HUB_FILE)
-    if not hub.get("port"):
+    path = folder / _HUB_FILE
+    # Cline holds this lock while its hub starts, and leaves it behind if it ends first.
+    if path.with_name(f"{_HUB_FILE}.lock").exists():
+        _wait_until(path.exists)
+    hub = read_settings(path)
+    if not is_running(hub.get("pid")):
         return
-    connection = http.client.HTTPConnection("127.0.0.1", hub["port"], timeout=5)
-    with suppress(OSError, http.client.HTTPException), closing(connection):  # It may have ended already.
+    connection = http.client.HTTPConnection("127.0.0.1", hub.get("port"), timeout=_PATIENCE_SECONDS)
+    with suppress(OSError, http.client.HTTPException), closing(connection):  # It may have ended by now.
         connection.request("POST", "/shutdown", headers={"Authorization": f"Bearer {hub.get('authToken')}"})
         connection.getresponse()
+        _wait_until(lambda: not is_running(hub["pid"]))  # It writes in the folder until then.
+
+
+def _wait_until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def _data_folder(environ: Mapping[str, str]) -> Path:

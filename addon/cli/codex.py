@@ -1,7 +1,4 @@
-"""Starts Codex on the routes.
-
-It is told everything by `-c`. That outranks its files, and makes it work by itself, not through its shared daemon.
-"""
+"""Starts Codex on the routes. It is told everything by `-c`, which outranks its files."""
 
 import subprocess
 import tomllib
@@ -27,6 +24,7 @@ _OWN_PROVIDER = {
     "model_providers.crosswire.env_key": "CODEX_API_KEY",
 }
 _BUILT_IN_PROVIDER = "openai"
+_NO_DAEMON = "--no-daemon"
 
 
 def prepare(start: Start) -> None:
@@ -36,9 +34,12 @@ def prepare(start: Start) -> None:
     users = merged(_saved_settings(start, home), typed)
     if "--oss" in start.arguments or _leading_past(start, typed, users):
         raise click.ClickException("The provider in Codex's options leads past Crosswire; give it a route instead.")
-    settings = {"features.daemon_auto_start": False} | _provider(start, offered, users, home)
+    settings = _provider(start, offered, users, home)
     settings |= _models(start, offered, users, named=start.option("--model", "-m") or str(typed.get("model", "")))
     options = []
+    # Its shared daemon would keep the environment of the first run. Older versions have no daemon, and no such option.
+    if _NO_DAEMON.encode() in _printed_by(start, "--help"):
+        options.append(_NO_DAEMON)
     for key, value in settings.items():
         options += ["-c", f"{key}={jsonio.dumps_text(value)}"]
     start.arguments[:0] = options
@@ -109,11 +110,15 @@ def _catalogue(offered: Offered, model: str, bundled: dict[str, Json]) -> list[J
 
 def _bundled_models(start: Start) -> dict[str, Json]:
     """Codex's own entries hold its prompts for them. A version that cannot print them gets ours."""
-    command = [start.program, "debug", "models", "--bundled"]
-    with suppress(OSError, subprocess.SubprocessError, WireError, LookupError, TypeError):
-        done = subprocess.run(command, env=start.inherited, stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
-        return {entry["slug"]: entry for entry in jsonio.loads(done.stdout)["models"]}
+    with suppress(WireError, LookupError, TypeError):
+        listing = jsonio.loads(_printed_by(start, "debug", "models", "--bundled"))
+        return {entry["slug"]: entry for entry in listing["models"]}
     return {}
+
+
+def _printed_by(start: Start, *arguments: str) -> bytes:
+    command = [start.program, *arguments]
+    return subprocess.run(command, env=start.inherited, stdin=subprocess.DEVNULL, capture_output=True).stdout
 
 
 def _saved_settings(start: Start, home: Path) -> Json:

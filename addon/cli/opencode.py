@@ -14,6 +14,7 @@ _VARIABLE = "OPENCODE_CONFIG_CONTENT"
 _OWN_PROVIDER = "crosswire"
 _VENDORS = {wire.vendor: wire for wire in (CLAUDE_CODE, CODEX)}  # OpenCode's providers have the same names.
 _MODEL_OPTION = ("--model", "-m")
+_USUAL_MODEL = f"{CLAUDE_CODE.vendor}/claude-sonnet-5"
 _USUAL_OUTPUT_LIMIT = 32_000
 
 
@@ -25,14 +26,15 @@ def prepare(start: Start) -> None:
     names = list(offered.names)
 
     typed = start.option(*_MODEL_OPTION)
-    chosen = typed or str(users.get("model") or "")
+    chosen = typed or str(users.get("model") or "") or _last_used(start) or _usual_model(offered)
     provider, _, model = chosen.partition("/")
-    is_ours = provider == _OWN_PROVIDER
     works_as_it_is = _offered_through(start, provider).is_usable(model)
-    if is_ours:
+    if works_as_it_is and provider == _OWN_PROVIDER:
         names.append(model)
     elif model and works_as_it_is and provider not in settings.get("disabled_providers", ()):
         settings = merged(settings, _window_of(start, provider, model))
+        if chosen == _USUAL_MODEL:
+            settings["model"] = chosen
     elif typed:  # It is one of Crosswire's names, such as PRESET/MODEL.
         offered.warn_if_unusable(typed)
         names.append(typed)
@@ -52,6 +54,21 @@ def prepare(start: Start) -> None:
         if models:
             settings = merged(settings, {"provider": {name: {"models": models}}})
     start.added[_VARIABLE] = jsonio.dumps_text(merged(given, settings))
+
+
+def _last_used(start: Start) -> str:
+    folder = Path(start.inherited.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
+    match read_settings(folder / "opencode" / "model.json"):
+        case {"recent": [{"providerID": provider, "modelID": model}, *_]}:
+            return f"{provider}/{model}"
+    return ""
+
+
+def _usual_model(offered: Offered) -> str:
+    """Left to itself, OpenCode would start on a name that we cannot foresee, and so cannot give a window."""
+    if offered.window(_USUAL_MODEL.partition("/")[2]):
+        return _USUAL_MODEL
+    return ""
 
 
 def _offered_through(start: Start, provider: str) -> Offered:

@@ -14,6 +14,7 @@ from crosswire.addon.cli.launch import LOOPBACK
 from crosswire.addon.config import Choice, Config, Route
 from crosswire.addon.config.loading import read_sections
 from crosswire.addon.provider.destination import Provider
+from crosswire.addon.routing.routes import matching_routes
 from crosswire.addon.telemetry.transcript import one_line
 from crosswire.protocol import Json, jsonio
 from crosswire.translation import Exchange, new_context
@@ -64,12 +65,14 @@ def probe(config: Config, model: str | None) -> bool:
 
 def _choices_for_model(config: Config, model: str) -> list[Choice]:
     candidates = [Choice(default.provider, model) for default in config.defaults.values()]
-    for route in config.routes:
-        if route.pattern.fullmatch(model):
+    conditional: list[Choice] = []
+    for route, _ in matching_routes(config, model):
+        if not route.when:
             candidates = list(_with_model_names(route, model))
             break
+        conditional += _with_model_names(route, model)
     unique: dict[tuple[str, str | None], Choice] = {}
-    for choice in candidates:
+    for choice in candidates + conditional:
         if isinstance(choice.provider, Provider):
             unique.setdefault((choice.provider_name, choice.upstream_model), choice)
     return list(unique.values())

@@ -24,6 +24,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(claude_code, "MANAGED_FOLDER", tmp_path / "managed")
     (tmp_path / "project").mkdir()
+    save(tmp_path / "bin/codex", "#!/bin/sh\n")  # A version that prints no models of its own.
+    (tmp_path / "bin/codex").chmod(0o755)
     monkeypatch.chdir(tmp_path / "project")
     return tmp_path
 

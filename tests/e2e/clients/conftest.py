@@ -1,10 +1,12 @@
 import base64
 import fcntl
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from tests.e2e.clients.agents import FOLDER, PICTURE
+from tests.e2e.clients.desk import Desk
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,3 +25,9 @@ def project(tmp_path):
     (folder / "greeting.txt").write_text("hello world\n")
     (folder / "picture.png").write_bytes(base64.b64decode(PICTURE))
     return folder
+
+
+@pytest.fixture
+def desk(tmp_path, confdir):
+    with closing(Desk(tmp_path, confdir)) as desk:
+        yield desk
