@@ -16,6 +16,7 @@ from tests.support.proxy import wait_until
 PROGRAMS = {
     "claude": agents.ClaudeCode.program,
     "codex": agents.Codex.program,
+    "gemini": ".bin/gemini",
     "opencode": agents.OpenCode.program,
     "cline": "@cline/cli-*/bin/cline",
 }
