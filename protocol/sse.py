@@ -11,7 +11,9 @@ MAX_FRAME_BYTES = 64 << 20
 DONE: Event = (b"", b"[DONE]")
 KEEP_ALIVE: Event = (b"", b"")  # With no data, it is framed as a comment.
 
+# Bytes are searched several times faster for a number than for other bytes.
 _LINE_FEED = ord("\n")
+_CARRIAGE_RETURN = ord("\r")
 
 
 class Parser:
@@ -25,7 +27,7 @@ class Parser:
         if self._after_cr and chunk:
             chunk = chunk.removeprefix(b"\n")
             self._after_cr = False
-        if b"\r" in chunk:
+        if _CARRIAGE_RETURN in chunk:
             self._after_cr = chunk.endswith(b"\r")
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         pending = self._pending
@@ -52,7 +54,7 @@ class Parser:
 def data_of(frame: bytes) -> bytes:
     """The frame's data, give or take white space at its ends. Empty for a comment."""
     before, _, data = frame.partition(b"data:")
-    if b"\n" not in data and (not before or before[-1] == _LINE_FEED):
+    if _LINE_FEED not in data and (not before or before[-1] == _LINE_FEED):
         return data
     return b"\n".join(line[5:].removeprefix(b" ") for line in frame.split(b"\n") if line.startswith(b"data:"))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -48,6 +49,7 @@ class Crosswire:
 
     def load(self, loader: Loader) -> None:
         loader.add_option("routes", str, "", "Crosswire's routes file. The default is routes.yaml beside addon/.")
+        loader.add_option("later_routes", str, "", "A routes file that takes the place of `routes` once it exists.")
         loader.add_option("warm", str, "", "CLIENT_PROTOCOL:MODEL, whose provider is connected to at the start.")
         loader.add_option("drain_seconds", int, draining.DEFAULT_SECONDS, "How long requests may go on after SIGTERM.")
         self._undo.enter_context(settings.log_levels_restored())
@@ -180,6 +182,9 @@ class Crosswire:
             self._pool.warm(endpoint)
 
     def _refresh_config(self) -> None:
+        later = ctx.options.later_routes  # `crosswire use` makes the user's own file while the shipped one is in use.
+        if later and os.path.exists(later):
+            ctx.options.update(routes=later, later_routes="")
         if self._file is None or self.traffic is None:
             return
         config = self._file.changed()
