@@ -20,6 +20,7 @@ from crosswire.translation.events import Progress, Reply, StreamWriter
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
 from crosswire.translation.losses import Losses
+from crosswire.translation.model_list import ModelListReader
 from crosswire.translation.relay import Relay
 from crosswire.translation.reply_reader import ReplyReader
 from crosswire.translation.rules import caching, tokens
@@ -254,6 +255,8 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
         return payload
 
     # The other endpoints.
+
+    model_list = ModelListReader()  # Reads a provider's list of models.
 
     def count_request(self, fields: Json, *, model: str, base_url: str) -> Json:
         """The body that asks a provider to count these fields of a request."""

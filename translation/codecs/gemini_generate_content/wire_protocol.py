@@ -33,6 +33,7 @@ from . import (
     spelling,
 )
 from .editor import GeminiEditor
+from .model_list import GeminiModelList
 
 _STREAM = Endpoint("POST", "/models/{model}:streamGenerateContent", "generate")
 _OWN_PATH = re.compile(r"/v1(beta|alpha)/models\b|/publishers/google/")
@@ -52,6 +53,7 @@ class GeminiGenerateContent(WireProtocol[Request]):
     vendor_url = "https://generativelanguage.googleapis.com/v1beta"
     reply_field = "candidates"
     has_array_streams = True
+    model_list = GeminiModelList()
     endpoints = (
         Endpoint("POST", "/models/{model}:generateContent", "generate"),
         _STREAM,
