@@ -50,6 +50,7 @@ COMMONEST: Wire = OPENAI_CHAT_COMPLETIONS
 # What the clients speak that Crosswire sets up by name.
 CLAUDE_CODE: Wire = ANTHROPIC_MESSAGES
 CODEX: Wire = OPENAI_RESPONSES
+GEMINI_CLI: Wire = GEMINI_GENERATE_CONTENT
 
 
 def another_than(client: Protocol) -> Wire:
