@@ -47,9 +47,14 @@ class ClientWriter:
         self._handler = handler
         self._config = config
         self._task = asyncio.current_task()
+        self._keeps_flows = web.keeps_flows()
         self._unsent_head = b""  # It goes out with the first data.
         self._is_watched = False  # Whether any addon sees the stream's data.
         self._kept: bytearray | None = None  # The stream so far, if the flow is to have it as its content.
+
+    def follow(self, transcript: Transcript) -> None:
+        if self._keeps_flows:
+            web.follow(self._flow, transcript, self._config, self._cancel)
 
     async def answer(self, answer: Answer, transcript: Transcript | None = None) -> None:
         flow = self._flow
@@ -76,6 +81,9 @@ class ClientWriter:
             fields.append((b"connection", b"close"))
         flow.response = responses.make_response(200, fields, None)
         flow.response.stream = not responses.may_be_modified(flow)
+        if self._keeps_flows:
+            self._kept = bytearray()
+            web.show_stream(flow, self._kept)
         await self._handler.handle_hook(layers.HttpResponseHeadersHook(flow))
         if flow.error:
             raise asyncio.CancelledError  # An addon killed the flow, so the provider's request is cancelled too.
@@ -84,8 +92,8 @@ class ClientWriter:
     def write(self, data: bytes) -> bool:
         if self._is_watched:
             self._write_watched(data)
-            if self._flow.error and self._task and not self._task.cancelling():
-                self._task.cancel()
+            if self._flow.error:
+                self._cancel()
         else:
             self._send(data)
         return self._socket.is_keeping_up()
@@ -100,18 +108,23 @@ class ClientWriter:
             await self._send_whole(transcript)
 
     async def left(self, transcript: Transcript) -> None:
-        await self._record(transcript)
+        self._record(transcript)
 
     @property
     def _response(self) -> http.Response:
         assert self._flow.response
         return self._flow.response
 
+    def _cancel(self) -> None:
+        if self._task and not self._task.cancelling():
+            self._task.cancel()
+
     def _start_body(self) -> None:
         response = self._response
         if response.stream:
             self._unsent_head = self._socket.frame_head(response, has_body=True)
-        if not response.stream or ctx.options.store_streamed_bodies or web.keeps_flows():
+        needs_content = not response.stream or ctx.options.store_streamed_bodies or self._keeps_flows
+        if needs_content and self._kept is None:
             self._kept = bytearray()
         self._is_watched = self._kept is not None or callable(response.stream)
 
@@ -165,14 +178,14 @@ class ClientWriter:
 
     async def _conclude(self, transcript: Transcript | None) -> None:
         self._response.timestamp_end = time.time()
-        await self._record(transcript)
+        self._record(transcript)
         if not self._flow.error:
             self.has_fired_response_hook = True
             await self._handler.handle_hook(layers.HttpResponseHook(self._flow))
 
-    async def _record(self, transcript: Transcript | None) -> None:
+    def _record(self, transcript: Transcript | None) -> None:
         if self._kept is not None:
             self._response.data.content = bytes(self._kept)
             self._kept = None
-        if transcript and web.keeps_flows():
-            await web.annotate(self._flow, transcript, self._config)
+        if transcript and self._keeps_flows:
+            web.annotate(self._flow, transcript, self._config)

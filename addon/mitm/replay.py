@@ -1,5 +1,8 @@
 """Serves a flow that is replayed from mitmweb or a file. It has no client, so the reply only goes into the flow."""
 
+import asyncio
+import time
+
 from mitmproxy import http
 
 from crosswire.addon import web
@@ -21,9 +24,20 @@ async def serve(flow: http.HTTPFlow, gateway: Gateway) -> None:
     elif verdict == "pass":
         flow.response = None
     else:
-        was_answered = await gateway.serve(request, _Collector(flow, gateway.services.config))
-        if not was_answered:
-            flow.response = None
+        await _ask_gateway(flow, request, gateway)
+
+
+async def _ask_gateway(flow: http.HTTPFlow, request: Incoming, gateway: Gateway) -> None:
+    flow.response = None  # The page shows the flow meanwhile, and must not show the stand-in for a failure.
+    # In a task of its own, which Abort can cancel without stalling mitmproxy's queue of replays.
+    serving = asyncio.create_task(gateway.serve(request, _Collector(flow, gateway.services.config)))
+    try:
+        await serving
+    except asyncio.CancelledError:
+        if not flow.error:
+            raise
+    except Exception as error:
+        flow.response = responses.response_for(gateway.refuse(request, error))
 
 
 def _incoming(flow: http.HTTPFlow) -> Incoming:
@@ -46,28 +60,40 @@ class _Collector:
     def __init__(self, flow: http.HTTPFlow, config: Config) -> None:
         self._flow = flow
         self._config = config
-        self._headers: list[Header] = []
-        self._pieces: list[bytes] = []
+        self._stream: bytearray | None = None
+
+    def follow(self, transcript: Transcript) -> None:
+        task = asyncio.current_task()
+        assert task
+        web.follow(self._flow, transcript, self._config, task.cancel)
 
     async def answer(self, answer: Answer, transcript: Transcript | None = None) -> None:
         self._flow.response = responses.response_for(answer)
         if transcript:
-            await web.annotate(self._flow, transcript, self._config)
+            web.annotate(self._flow, transcript, self._config)
 
     async def begin(self, headers: list[Header]) -> None:
-        self._headers = headers
+        if b"content-type" not in dict(headers):
+            headers = [(b"content-type", responses.EVENT_STREAM), *headers]
+        self._stream = bytearray()
+        self._flow.response = responses.make_response(200, headers, None)
+        web.show_stream(self._flow, self._stream)
 
     def write(self, data: bytes) -> bool:
-        self._pieces.append(data)
+        assert self._stream is not None
+        self._stream += data
         return True
 
     def is_keeping_up(self) -> bool:
         return True
 
     async def end(self, transcript: Transcript) -> None:
-        content_type = dict(self._headers).get(b"content-type", responses.EVENT_STREAM)
-        others = [header for header in self._headers if header[0] != b"content-type"]
-        await self.answer(Answer(200, b"".join(self._pieces), others, content_type), transcript)
+        response = self._flow.response
+        if response and self._stream is not None:
+            response.content = bytes(self._stream)
+            response.timestamp_end = time.time()
+        web.annotate(self._flow, transcript, self._config)
 
     async def left(self, transcript: Transcript) -> None:
-        """There is no client to leave."""
+        """The user has aborted the replay."""
+        await self.end(transcript)

@@ -1,5 +1,5 @@
 """What mitmweb and saved flows show of an exchange."""
 
-from crosswire.addon.web.record import annotate, keeps_flows
+from crosswire.addon.web.annotating import annotate, follow, keeps_flows, show_stream
 
-__all__ = ["annotate", "keeps_flows"]
+__all__ = ["annotate", "follow", "keeps_flows", "show_stream"]

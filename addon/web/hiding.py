@@ -37,6 +37,10 @@ def redact_body(body: bytes, secrets: Sequence[str]) -> bytes:
     return redaction.scrub_base64(redaction.scrub(body, secrets), secrets)
 
 
+def redact_text(text: str, secrets: Sequence[str]) -> str:
+    return redaction.scrub_error(text.encode(errors="replace"), secrets).decode()
+
+
 def without_keys(body: bytes, secrets: Sequence[str]) -> bytes:
     """For a reply. A model that repeats a key streams it in several pieces, none of which holds it."""
     body = redact_body(body, secrets)

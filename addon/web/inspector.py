@@ -1,22 +1,20 @@
 """The addon that looks after kept flows: their views, their keys and their number."""
 
 import asyncio
-import copy
-import importlib
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import ExitStack
 
 from mitmproxy import contentviews, ctx, exceptions, http
 from mitmproxy.addonmanager import Loader
 from mitmproxy.addons.view import View
-from mitmproxy.flow import Error, Flow
+from mitmproxy.flow import Flow
 
 from crosswire.addon.ingress import credentials
-from crosswire.addon.web import record, views
-from crosswire.addon.web.hiding import hidden_copy, redact_body
+from crosswire.addon.telemetry import prices
+from crosswire.addon.web import annotating, record, views
+from crosswire.addon.web.kept_flow import KeptFlow
 
-_COLUMNS = ["tls", "path", "status", "time", "comment"]
 _SETTLE_SECONDS = 0.1
 
 logger = logging.getLogger(__name__)
@@ -30,62 +28,34 @@ class Inspector:
     def __init__(self, secrets: Callable[[], Sequence[str]]) -> None:
         self.addons: list[Keeper] = []
         self._secrets = secrets
-        self._trimming: asyncio.Task[None] | None = None
+        self._undo = ExitStack()  # Everything that is changed in mitmproxy, for `done` to put back.
 
     def load(self, loader: Loader) -> None:
         loader.add_option("keep_flows", int, 2000, "The most flows that the list keeps. The oldest go first.")
         loader.add_option("keep_megabytes", int, 256, "The most that the bodies of the listed flows may add up to.")
         for view in views.VIEWS:
             contentviews.add(view)
-        if "web_columns" in ctx.options and not ctx.options.has_changed("web_columns"):
-            ctx.options.web_columns = _COLUMNS
+            self._undo.callback(contentviews.registry._by_name.pop, view.name.lower(), None)  # It has no `remove`.
+        if "web_columns" in ctx.options:
+            from crosswire.addon.web import page  # It imports the web server, which mitmdump never needs.
+
+            self._undo.enter_context(page.laid_out_for_conversations())
 
     def configure(self, updated: set[str]) -> None:
         for name in updated & {"keep_flows", "keep_megabytes"}:
             if getattr(ctx.options, name) < 1:
                 raise exceptions.OptionsError(f"{name} must be 1 or more.")
-        if not self.addons and record.keeps_flows():
+        if not self.addons and annotating.keeps_flows():
             self.addons.append(ctx.master.addons.register(Keeper(self._secrets)))
 
     def running(self) -> None:
         view = ctx.master.addons.get("view")
         if view is not None:
-            self._trimming = asyncio.create_task(_keep_trimming(view))
+            trimming = asyncio.create_task(_keep_trimming(view))
+            self._undo.callback(trimming.cancel)
 
     def done(self) -> None:
-        if self._trimming:
-            self._trimming.cancel()
-
-
-class _RedactedFlow(http.HTTPFlow):
-    """Under way, a flow must hold the real bodies, and yet it can be saved at any moment."""
-
-    secrets: Sequence[str] = ()
-
-    def get_state(self) -> Any:
-        shown = copy.copy(self)
-        shown.hide_keys()
-        return http.HTTPFlow.get_state(shown)
-
-    def hide_keys(self) -> None:
-        self.request = hidden_copy(self.request, self.secrets)
-        if self.response:
-            self.response = hidden_copy(self.response, self.secrets)
-        self.comment = record.redact_text(self.comment, self.secrets)
-        if self.error:
-            self.error = Error(record.redact_text(self.error.msg, self.secrets), self.error.timestamp)
-        if self.websocket:
-            self.websocket = self.websocket.copy()
-            for message in self.websocket.messages:
-                message.content = redact_body(message.content, self.secrets)
-
-    def kill(self) -> None:
-        """mitmproxy would leave an intercepted flow's client waiting."""
-        Flow.resume(self)
-        Flow.kill(self)
-
-
-_RedactedFlow.type = http.HTTPFlow.type  # It is saved as any other.
+        self._undo.close()
 
 
 class Keeper:
@@ -93,21 +63,20 @@ class Keeper:
 
     def __init__(self, secrets: Callable[[], Sequence[str]]) -> None:
         self._secrets = secrets
-        self._prices = asyncio.get_running_loop().run_in_executor(None, _load_prices)
-        self._unredacted: set[_RedactedFlow] = set()  # Answered, but perhaps not yet sent.
+        self._prices = asyncio.get_running_loop().run_in_executor(None, prices.load_list)
+        self._unredacted: set[KeptFlow] = set()  # Answered, but perhaps not yet sent.
 
     async def requestheaders(self, flow: http.HTTPFlow) -> None:
         if flow.live:  # Or it is being read from a file.
-            flow.__class__ = _RedactedFlow
-            assert isinstance(flow, _RedactedFlow)
-            flow.secrets = (*self._secrets(), *credentials.secrets_of(flow))
-            record.forget(flow)
+            kept = KeptFlow.adopt(flow)
+            kept.add_secrets((*self._secrets(), *credentials.secrets_of(flow)))
+            if flow.is_replay:
+                annotating.start_over(kept)
             await asyncio.shield(self._prices)  # Only a request in the first moments waits.
 
     def response(self, flow: http.HTTPFlow) -> None:
-        if isinstance(flow, _RedactedFlow):
-            if flow.error or (flow.response and flow.response.status_code >= 400):
-                flow.marked = flow.marked or record.FAILED
+        if isinstance(flow, KeptFlow):
+            annotating.conclude(flow)
             self._unredacted.add(flow)
             asyncio.get_running_loop().call_soon(self._hide_keys_once_sent, flow)
 
@@ -118,20 +87,16 @@ class Keeper:
         for flow in self._unredacted:
             flow.hide_keys()
 
-    def _hide_keys_once_sent(self, flow: _RedactedFlow) -> None:
+    def _hide_keys_once_sent(self, flow: KeptFlow) -> None:
         if flow.live:
             asyncio.get_running_loop().call_later(_SETTLE_SECONDS, self._hide_keys_once_sent, flow)
             return
         self._unredacted.discard(flow)
         before = _contents(flow)
         flow.hide_keys()
-        view = ctx.master.addons.get("view")
-        if view and _contents(flow) != before:
-            view.update([flow])
-
-
-def _load_prices() -> None:
-    importlib.import_module("genai_prices.data_snapshot").get_snapshot()
+        flow.finish_backup()
+        if flow.modified() or _contents(flow) != before:
+            annotating.redraw(flow)
 
 
 def _contents(flow: http.HTTPFlow) -> list[object]:
@@ -160,7 +125,10 @@ def surplus(flows: Sequence[Flow], most_flows: int, most_bytes: int) -> list[Flo
 
 
 def _size(flow: Flow) -> int:
-    size = sum(len(call["request"]) + len(call["reply"]) for call in record.record_of(flow).get("legs", ()))
+    calls: Sequence[record.SavedCall] = record.record_of(flow).get("legs", ())
+    if isinstance(flow, KeptFlow):
+        calls = flow.unredacted_calls or calls
+    size = sum(len(call["request"]) + len(call["reply"]) for call in calls)
     if isinstance(flow, http.HTTPFlow):
         size += sum(len(message.raw_content or b"") for message in (flow.request, flow.response) if message)
     return size + sum(len(each.content) for each in getattr(getattr(flow, "websocket", flow), "messages", ()))

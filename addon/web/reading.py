@@ -5,25 +5,38 @@ Headings start at the margin and all content is indented, so that no prompt can 
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from mitmproxy.contentviews import Metadata, registry
 
 from crosswire.addon.telemetry.transcript import one_line
-from crosswire.protocol import Json, Protocol, WireError, jsonio
+from crosswire.addon.web.hiding import redact_body
+from crosswire.protocol import Json, Protocol, WireError, jsonio, sse
 from crosswire.translation import Context, Exchange, Failure
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text
 from crosswire.translation.events import Block
 from crosswire.translation.exchange import read_conversation
 from crosswire.translation.failure import broken_reply, shorten
 from crosswire.translation.registry import WIRES
+from crosswire.translation.replies import ReplyTranslator
 
 _CONTEXT = Context("view", 0)
 # Readers drop reasoning that is sealed for another provider. Without its label, it reads as the protocol's own.
 _SEAL = re.compile(rb'("(?:signature|data|encrypted_content)":\s*")crosswire\.\d+\.(?!compaction)')
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{400,}=*")
-_ROW = re.compile(r".{1,80}(?: |$)|.{80}")  # mitmweb does not wrap lines, and textwrap is slow on long ones.
+# A request that has more than this before its newest turn is shown with that turn first.
+_SCREEN_LINES = 30
+_SCREEN_CHARACTERS = 2000
+_LIVE_CHARACTERS = 20_000  # Of a live reply, only so much of the end is shown, since it is drawn every second.
+_LONGEST_KEY = 4000
+
+
+class _Piece(NamedTuple):
+    """One item of a request, as it is shown."""
+
+    sections: list[str]
+    is_from_model: bool
 
 
 def as_json(body: bytes) -> str:
@@ -44,22 +57,42 @@ def request(protocol: Protocol, body: bytes) -> str:
     payload = wire.normalised(payload)
     history = wire.history_field
     # Read piece by piece, so that one which cannot be read hides no other.
-    pieces = [{name: payload.pop(name)} for name in ("tools", wire.system_field) if name and payload.get(name)]
+    preamble = [{name: payload.pop(name)} for name in ("tools", wire.system_field) if name and payload.get(name)]
     items = payload.pop(history, [])
     if isinstance(items, list):
-        pieces += [{history: [item]} for item in items]
+        turns = [_read(protocol, {history: [item]}) for item in items]
     else:
-        pieces.append({history: items})
-    sections = [section("settings", _fields(payload))]
-    for piece in pieces:
-        sections += _read(protocol, {"model": "", history: []} | piece) or [section("as sent", _fields(piece))]
-    return "\n\n".join(sections)
+        turns = [_read(protocol, {history: items})]
+    start = _start_of_newest_turn(turns)
+    settings = _Piece([section("settings", _fields(payload))], is_from_model=False)
+    earlier = _joined([settings, *(_read(protocol, fields) for fields in preamble), *turns[:start]])
+    new = _joined(turns[start:])
+    if not new:
+        return earlier
+    if len(earlier) <= _SCREEN_CHARACTERS and earlier.count("\n") <= _SCREEN_LINES:
+        return f"{earlier}\n\n{new}"
+    return f"━━ New in this turn\n\n{new}\n\n━━ Before it, from the start\n\n{earlier}"
+
+
+def _start_of_newest_turn(turns: list[_Piece]) -> int:
+    start = len(turns)
+    while start and turns[start - 1].is_from_model:  # The client has begun the reply for the model.
+        start -= 1
+    while start and not turns[start - 1].is_from_model:
+        start -= 1
+    return start
+
+
+def _joined(pieces: list[_Piece]) -> str:
+    return "\n\n".join(text for piece in pieces for text in piece.sections)
 
 
 def reply(protocol: Protocol, body: bytes) -> str:
-    # A reader that relays does not judge tool calls or guess at usage.
-    reader = Exchange(protocol, protocol, None, _CONTEXT).reply(stream=not body.lstrip().startswith(b"{"))
-    reader.feed(body)
+    reader = _reply_reader(protocol, stream=not body.lstrip().startswith(b"{"))
+    if body.lstrip().startswith(b"["):
+        reader.feed(_array_as_events(body))
+    else:
+        reader.feed(body)
     reader.end()
     sections = [_block(block) for block in reader.reply.blocks]
     if reader.failure:
@@ -75,11 +108,74 @@ def reply(protocol: Protocol, body: bytes) -> str:
     return "\n\n".join([*sections, end])
 
 
-def _read(protocol: Protocol, payload: Json) -> list[str]:
+class GrowingReply:
+    """A live stream. Each byte is read once, and only if someone looks."""
+
+    def __init__(self, protocol: Protocol, data: bytearray) -> None:
+        self.data = data  # Its writer adds whole events to it.
+        self._protocol = protocol
+        self._reader: ReplyTranslator | None = None
+        self._bytes_read = 0
+
+    def text(self, secrets: Sequence[str]) -> str:
+        sections = []
+        room = _LIVE_CHARACTERS
+        for block in reversed(self._blocks()):
+            if room <= 0:
+                break
+            # Keys are hidden before the cut, since half a key could no longer be recognised.
+            ending = _end_of_text(block, room + _LONGEST_KEY)
+            text = redact_body(ending.encode(errors="replace"), secrets).decode(errors="replace")
+            if len(ending) >= room + _LONGEST_KEY:
+                text = text[_LONGEST_KEY:]
+            heading = redact_body(_heading(block).encode(errors="replace"), secrets).decode(errors="replace")
+            sections.append(section(heading, text))
+            room -= len(heading) + len(ending)
+        if room <= 0:
+            sections.append("━━ The latest part. All of it shows when the reply ends.")
+        return "\n\n".join([*reversed(sections), "■ streaming…"])
+
+    def _blocks(self) -> list[Block]:
+        if self._reader is None:
+            self._reader = _reply_reader(self._protocol, stream=True)
+        new = bytes(self.data[self._bytes_read :])
+        self._bytes_read = len(self.data)
+        if self.data[:100].lstrip().startswith(b"["):
+            new = _array_as_events(new)
+        self._reader.feed(new)
+        return self._reader.reply.blocks
+
+
+def _end_of_text(block: Block, length: int) -> str:
+    if block.text:
+        return block.text[-length:]
+    return "".join(block.pieces[-length:])[-length:]
+
+
+def _reply_reader(protocol: Protocol, *, stream: bool) -> ReplyTranslator:
+    # A reader that relays does not judge tool calls or guess at usage.
+    return Exchange(protocol, protocol, None, _CONTEXT).reply(stream=stream)
+
+
+def _array_as_events(part: bytes) -> bytes:
+    """For any run of whole elements from a stream that is one JSON array, which need not have been closed."""
     try:
-        return list(_conversation(read_conversation(protocol, payload, _CONTEXT)))
+        elements = jsonio.loads(b"[%b]" % part.strip(b"[], \t\r\n"))
+    except WireError:
+        return part
+    return sse.frame([(b"", jsonio.dumps(element)) for element in elements])
+
+
+def _read(protocol: Protocol, fields: Json) -> _Piece:
+    payload = {"model": "", WIRES[protocol].history_field: []} | fields
+    try:
+        conversation = read_conversation(protocol, payload, _CONTEXT)
+        sections = list(_conversation(conversation))
+        is_from_model = any(turn.role == "assistant" for turn in conversation.turns)
     except (Failure, WireError):
-        return []
+        sections = []
+        is_from_model = False
+    return _Piece(sections or [section("as sent", _fields(fields))], is_from_model)
 
 
 def _conversation(conversation: Conversation) -> Iterator[str]:
@@ -121,9 +217,17 @@ def _content(part: Text | Media) -> str:
 def _block(block: Block) -> str:
     text = block.text or "".join(block.pieces)
     if block.kind == "call":
-        return section(f"call {block.tool.name} ({block.call_id})", _fields(block.arguments) or text)
+        return section(_heading(block), _fields(block.arguments) or text)
     text = "\n".join([text, *(f"[{page.title}, {page.url}]" for page in block.citations)])
-    return section("assistant" if block.kind == "text" else block.kind, text or "[encrypted]")
+    return section(_heading(block), text or "[encrypted]")
+
+
+def _heading(block: Block) -> str:
+    if block.kind == "call":
+        return f"call {block.tool.name} ({block.call_id})"
+    if block.kind == "text":
+        return "assistant"
+    return block.kind
 
 
 def _fields(fields: Json) -> str:
@@ -139,5 +243,4 @@ def _value(value: Any) -> str:
 
 
 def section(heading: str, text: str) -> str:
-    rows = [row.rstrip() for line in text.splitlines() for row in _ROW.findall(line) or [""]]
-    return "\n    ".join([f"▶ {one_line(heading)}", *rows])
+    return "\n    ".join([f"▶ {one_line(heading)}", *text.splitlines()])

@@ -1,6 +1,6 @@
 """mitmproxy's content views. They read only the flow, so they work as well on one from a file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mitmproxy import http
@@ -8,9 +8,10 @@ from mitmproxy.contentviews import Contentview, Metadata
 
 from crosswire.addon.ingress import endpoints
 from crosswire.addon.telemetry.transcript import one_line
-from crosswire.addon.web import reading
+from crosswire.addon.web import comment, reading
 from crosswire.addon.web.hiding import without_keys
-from crosswire.addon.web.record import SavedCall, record_of
+from crosswire.addon.web.kept_flow import KeptFlow, UnderWay, calls_of
+from crosswire.addon.web.record import REPAIR_PREFIX, SavedCall, record_of
 from crosswire.protocol import Protocol
 
 
@@ -22,7 +23,22 @@ class _Tab:
     protocol: Protocol
     generates: bool  # A token count or a compaction is not answered with a turn.
     is_request: bool
-    body: bytes
+    data: bytes  # Until a flow is over, this is the real body.
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        if isinstance(self.flow, KeptFlow):
+            return self.flow.secrets
+        return ()
+
+    @property
+    def under_way(self) -> UnderWay | None:
+        if isinstance(self.flow, KeptFlow):
+            return self.flow.under_way
+        return None
+
+    def body(self) -> bytes:
+        return without_keys(self.data, self.secrets)
 
 
 class _View(Contentview):
@@ -54,20 +70,39 @@ def _tab(body: bytes, metadata: Metadata) -> _Tab | None:
     call = endpoints.recognise("POST", flow.request.path.partition("?")[0].rstrip("/"))
     if not call or not call.protocol:
         return None
-    # Until a flow is over, its bodies are the real ones.
-    body = without_keys(body, getattr(flow, "secrets", ()))
     is_request = isinstance(metadata.http_message, http.Request)
-    return _Tab(flow, call.protocol, generates=call.action == "generate", is_request=is_request, body=body)
+    return _Tab(flow, call.protocol, generates=call.action == "generate", is_request=is_request, data=body)
 
 
 def _conversation(tab: _Tab) -> str:
     if tab.is_request or not tab.flow.response:
-        return reading.request(tab.protocol, tab.body)
-    reply = _reply(tab, tab.protocol, tab.body, tab.flow.response.status_code)
-    summary = record_of(tab.flow).get("summary", "").replace(" · ", "\n")  # The comment's column is narrow.
-    if not summary:
-        return reply
-    return f"{reading.section('exchange', summary)}\n\n{reply}"
+        return reading.request(tab.protocol, tab.body())
+    if tab.under_way and tab.under_way.reply:
+        reply = tab.under_way.reply.text(tab.secrets)
+    else:
+        reply = _reply(tab, tab.protocol, tab.body(), tab.flow.response.status_code)
+    return "\n\n".join([*_about_exchange(tab), reply])
+
+
+def _about_exchange(tab: _Tab) -> Iterator[str]:
+    record = record_of(tab.flow)
+    if record.get("summary"):
+        yield reading.section("exchange", record["summary"].replace(comment.SEPARATOR, "\n"))
+    yield from _steps(tab)
+    yield from _repairs(tab)
+
+
+def _steps(tab: _Tab) -> Iterator[str]:
+    steps = record_of(tab.flow).get("steps")
+    if steps:
+        yield reading.section("steps", "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1)))
+
+
+def _repairs(tab: _Tab) -> Iterator[str]:
+    losses = record_of(tab.flow).get("losses", [])
+    repairs = [one_line(reason) for path, reason in losses if path.startswith(REPAIR_PREFIX)]
+    if repairs:
+        yield reading.section("repaired tool calls", "\n".join(repairs))
 
 
 def _reply(tab: _Tab, protocol: Protocol, body: bytes, status: int) -> str:
@@ -76,13 +111,22 @@ def _reply(tab: _Tab, protocol: Protocol, body: bytes, status: int) -> str:
     return reading.as_json(body)
 
 
-def _attempts(tab: _Tab, *, raw: bool) -> str:
-    calls = record_of(tab.flow).get("legs", [])
-    # A flow whose client left early has no Response tab, so its providers' answers go on the Request tab.
-    has_response_tab = bool(tab.flow.response and tab.flow.response.raw_content)
-    sections: list[str] = []
+def _titled_calls(tab: _Tab) -> Iterator[tuple[str, SavedCall]]:
+    calls = calls_of(tab.flow)
     for number, call in enumerate(calls, 1):
-        title = one_line(f"━━ Attempt {number} of {len(calls)}: {call['provider']}/{call['model']}, {call['protocol']}")
+        title = f"━━ Attempt {number} of {len(calls)}: {call['provider']}/{call['model']}, {call['protocol']}"
+        if call.get("key_number"):
+            title += f", key {call['key_number']}"
+        yield one_line(title), call
+
+
+def _attempts(tab: _Tab, *, raw: bool) -> str:
+    # A flow whose client left early has no Response tab, so its providers' answers go on the Request tab.
+    has_response_tab = bool(tab.flow.response and (tab.flow.response.raw_content or tab.under_way))
+    sections: list[str] = []
+    if not has_response_tab and not raw:
+        sections += _steps(tab)
+    for title, call in _titled_calls(tab):
         if tab.is_request and raw:
             sections += [title, reading.as_json(call["request"])]
         elif tab.is_request:
@@ -95,24 +139,42 @@ def _attempts(tab: _Tab, *, raw: bool) -> str:
 def _answer(tab: _Tab, call: SavedCall, title: str, *, raw: bool) -> Iterator[str]:
     if call["status"]:
         yield f"{title}, answered {call['status']}"
+    elif tab.under_way and not call["failure"]:
+        yield f"{title}, has yet to answer"
     else:
         yield f"{title}, did not answer"
     if call["failure"]:
         yield reading.section("failure", call["failure"])
+    elif tab.under_way:
+        yield "Its reply shows here once it is over."
     if call["reply"] and raw:
         yield reading.as_json(call["reply"])
     elif call["reply"]:
         yield _reply(tab, call["protocol"], call["reply"], call["status"])
 
 
+def _headers(tab: _Tab) -> str:
+    sections = []
+    for title, call in _titled_calls(tab):
+        sections += [title, reading.section("sent", call.get("request_head", "This flow has no record of them."))]
+        if call.get("reply_head"):
+            sections.append(reading.section(f"answered {call['status']}", call["reply_head"]))
+    return "\n\n".join(sections) or _nothing(tab, "No provider was asked.")
+
+
 def _losses(tab: _Tab) -> str:
-    losses = record_of(tab.flow).get("losses", [])
+    record = record_of(tab.flow)
+    response = tab.flow.response
+    if record and response and response.status_code >= 400 and not calls_of(tab.flow):
+        reason = record.get("failure") or reading.as_json(response.raw_content or b"")
+        return reading.section("This request was refused, so none of it reached a provider.", reason)
+    losses = [loss for loss in record.get("losses", []) if not loss[0].startswith(REPAIR_PREFIX)]
     listed = "\n".join(f"{one_line(path)}\n    {one_line(reason)}" for path, reason in losses)
-    return listed or _nothing(tab, "Nothing was lost.")
+    return "\n\n".join([listed or _nothing(tab, "Nothing was lost."), *_repairs(tab)])
 
 
 def _nothing(tab: _Tab, finding: str) -> str:
-    if record_of(tab.flow):
+    if record_of(tab.flow) and not tab.under_way:
         return finding
     if tab.flow.live:
         return "This is known once the exchange is over."
@@ -123,5 +185,6 @@ VIEWS = (
     _View("Conversation", _conversation, priority=2),  # JSON's is 1.
     _View("Provider conversation", lambda tab: _attempts(tab, raw=False)),
     _View("Provider raw", lambda tab: _attempts(tab, raw=True)),
+    _View("Provider headers", _headers),
     _View("Losses", _losses),
 )

@@ -23,7 +23,7 @@ class Web:
         return wait_until(lambda: next(filter(condition, self.flows()[-1:]), None), what)
 
     def finished(self):
-        return self.wait_for(lambda flow: flow["comment"], "a flow with a comment")
+        return self.wait_for(lambda flow: flow["comment"] and "…" not in flow["comment"], "a finished flow")
 
     def view(self, flow, tab, name="auto"):
         shown = self.http.get(f"/flows/{flow['id']}/{tab}/content/{name}.json").json()

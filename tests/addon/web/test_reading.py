@@ -83,12 +83,9 @@ def test_a_vendors_own_tools_are_listed():
     assert read(RESPONSES, {"tools": [{"type": "web_search"}, {"type": "mcp"}]}).endswith("tools\n    mcp, web_search")
 
 
-def test_long_lines_are_wrapped_and_lose_nothing():
-    text = "word " * 50 + "x" * 200 + "\n\n  indented"
-    _, *rows = reading.section("user", text).split("\n")
-    assert max(map(len, rows)) == 84
-    assert "".join("".join(rows).split()) == "".join(text.split())
-    assert rows[-2:] == ["    ", "      indented"]
+def test_a_section_indents_its_lines_and_loses_nothing():
+    long_line = "word " * 50 + "x" * 200
+    assert reading.section("user", f"{long_line}\n\n  indented") == f"▶ user\n    {long_line}\n    \n      indented"
 
 
 def test_text_cannot_pass_for_a_heading():

@@ -1,4 +1,3 @@
-import asyncio
 from types import SimpleNamespace
 
 from mitmproxy.test import tflow
@@ -15,7 +14,8 @@ def test_the_comment_gives_route_pair_tokens_cost_and_losses_on_one_line():
     call = ProviderCall("openai", "https://api.openai.com/v1", CHAT, "gpt-4o-2024-08-06", b"{}")
     transcript = Transcript(MESSAGES, model="claude\n", route="claude*", calls=[call], losses=[Loss("top_k", "no")])
     transcript.usage = Usage(input=10_000, output=1_000)  # At $2.50 and $10 a million.
-    asyncio.run(annotate(flow := tflow.tflow(), transcript, SimpleNamespace(secrets=())))
+    flow = tflow.tflow()
+    annotate(flow, transcript, SimpleNamespace(secrets=()))
     assert flow.comment == (
         r"claude\n → openai/gpt-4o-2024-08-06 · 10,000 in (0 cached), 1,000 out · $0.0350 · 1 loss"
         " · route claude* · anthropic_messages → openai_chat_completions"
