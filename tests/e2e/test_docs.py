@@ -31,6 +31,7 @@ PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH exec "$@"
 """
 # Stands for a client: it reaches the demo model by whichever way its variables and arguments describe.
 CLIENT = r"""#!/bin/sh
+[ "$1" = --settings ] && export $(grep -oE '"(HTTPS_PROXY|SSL_CERT_FILE)":"[^"]*' "$2" | sed 's/":"/=/; s/"//')
 base=$(echo "$* $ANTHROPIC_BASE_URL $OPENCODE_CONFIG_CONTENT" | grep -o 'http://127.0.0.1:[0-9]*' | head -n 1)
 [ -n "$HTTPS_PROXY" ] && base=https://api.anthropic.com
 ca=${NODE_EXTRA_CA_CERTS:-${CODEX_CA_CERTIFICATE:-${SSL_CERT_FILE:-/dev/null}}}
@@ -55,7 +56,7 @@ def test_every_example_of_routes_loads_and_every_link_leads_somewhere(page, tmp_
         config = load_config(
             tmp_path / "routes.yaml", dict.fromkeys(re.findall(r"\$\{(\w+)\}", example), "a-long-value")
         )
-        assert config.routes or config.providers or config.access_keys
+        assert config.routes or config.providers or config.access_keys or config.allowed_origins
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists()

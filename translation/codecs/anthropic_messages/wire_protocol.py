@@ -7,6 +7,7 @@ from typing import Required, TypedDict
 from crosswire.protocol import Json
 from crosswire.protocol.anthropic_messages import Request
 from crosswire.translation.blocks import Blocks
+from crosswire.translation.codecs.anthropic_messages.model_list import MessagesModelList
 from crosswire.translation.conversation import Conversation
 from crosswire.translation.editor import RequestEditor
 from crosswire.translation.events import Progress, Reply, StreamWriter
@@ -36,6 +37,7 @@ class AnthropicMessages(WireProtocol[Request]):
     vendor_url = "https://api.anthropic.com/v1"
     base_path_endings = ("/anthropic", "/anthropic/v1")
     reply_field = "content"
+    model_list = MessagesModelList()
     endpoints = (
         Endpoint("POST", "/messages", "generate"),
         Endpoint("POST", "/messages/count_tokens", "count"),
@@ -44,6 +46,7 @@ class AnthropicMessages(WireProtocol[Request]):
     )
 
     max_tool_name_length = 128
+    needs_plain_argument_names = True
     accepted_call_id = re.compile(r"[A-Za-z0-9_-]+")
     allows_repeated_call_ids = False
     has_system_role = False
