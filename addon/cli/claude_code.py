@@ -5,6 +5,7 @@ and the project's settings, as the environment does not. It also follows a sessi
 daemon there, which all sessions share, would keep the environment of whichever started it.
 """
 
+import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -58,6 +59,8 @@ def prepare(start: Start) -> None:
     settings = merged(settings, _models(start, offered, users))
     _use_placeholder_as_token(settings["env"])
     path = start.write(claude_sessions.SETTINGS_FILE, merged(given, settings))
+    if given:
+        _check_that_it_loads(start, path)
     start.added.clear()
 
     command = "".join(start.arguments[:1])
@@ -205,6 +208,21 @@ def _take_given_settings(start: Start) -> Json:
         raise click.ClickException("What --settings gives to Claude Code is not a JSON object.")
     start.remove_option("--settings")
     return settings
+
+
+def _check_that_it_loads(start: Start, path: Path) -> None:
+    """For one wrong value, Claude Code ignores the whole file, and so the proxy. With no prompt, it only says so."""
+    done = subprocess.run(
+        [start.program, "--settings", path, "--bare", "--setting-sources=", "--print"],
+        cwd=start.folder,
+        env=start.inherited | start.added,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    lines = (done.stdout + done.stderr).decode(errors="replace").splitlines()
+    problems = [line.partition(str(path))[2].strip() for line in lines if str(path) in line]
+    if problems:
+        raise click.ClickException(f"Claude Code does not accept what --settings gives it: {'; '.join(problems)}")
 
 
 def _check_managed_settings(start: Start) -> None:

@@ -11,6 +11,8 @@ from urllib.parse import unquote
 import click
 
 from crosswire.addon.cli import environment, trust
+from crosswire.addon.cli.options import users_routes
+from crosswire.addon.config.routes_file import SHIPPED
 from crosswire.addon.ingress.access import is_loopback
 
 LOOPBACK = "127.0.0.1"
@@ -23,6 +25,8 @@ def serve(routes: Path, *, host: str, port: int, web: bool, web_port: int, more_
 
     options = ["-s", str(_FOLDER.with_name("main.py")), "--listen-host", host, "--listen-port", str(port)]
     options += ["--set", f"routes={routes}"]
+    if routes == SHIPPED and not users_routes().exists():  # `crosswire use` may yet make the user's file.
+        options += ["--set", f"later_routes={users_routes()}"]
     options += ["--set", f"ssl_verify_upstream_trusted_ca={trust.for_providers(os.environ)}"]
     if not any(option.startswith(("-m", "--mode")) for option in more_options):
         options += _mode_options(port)

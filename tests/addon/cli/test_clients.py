@@ -24,8 +24,9 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(claude_code, "MANAGED_FOLDER", tmp_path / "managed")
     (tmp_path / "project").mkdir()
-    save(tmp_path / "bin/codex", "#!/bin/sh\n")  # A version that prints no models of its own.
-    (tmp_path / "bin/codex").chmod(0o755)
+    for name in "claude", "codex":  # They print no models of their own, and no complaints.
+        save(tmp_path / "bin" / name, "#!/bin/sh\n")
+        (tmp_path / "bin" / name).chmod(0o755)
     monkeypatch.chdir(tmp_path / "project")
     return tmp_path
 

@@ -91,6 +91,14 @@ def test_the_routes_win_over_what_another_router_left_behind(desk, command):
     assert not old.requests
 
 
+def test_a_mistake_in_claude_codes_settings_option_cannot_undo_ours(desk):
+    good, bad = (
+        desk.run("run", "claude", "--settings", f'{{"cleanupPeriodDays": {days}}}', "-p", "Hi") for days in (9, '"9"')
+    )
+    assert "Paid by usual-key" in good.stdout
+    assert bad.returncode == 1 and "does not accept what --settings gives it: (cleanupPeriodDays)" in bad.stderr
+
+
 @pytest.mark.parametrize(
     ("command", "agent", "model"),
     [
