@@ -59,6 +59,7 @@ class Crosswire:
             self._undo.enter_context(settings.option_set("flow_detail", 0))  # Crosswire logs a line of its own.
 
     def configure(self, updated: set[str]) -> None:
+        settings.option.cache_clear()
         if "termlog_verbosity" in updated:
             settings.set_log_levels(ctx.options.termlog_verbosity)
         if "routes" not in updated:
@@ -182,7 +183,8 @@ class Crosswire:
             self._pool.warm(endpoint)
 
     def _refresh_config(self) -> None:
-        later = ctx.options.later_routes  # `crosswire use` makes the user's own file while the shipped one is in use.
+        # `crosswire use` makes the user's own file while the shipped one is in use.
+        later = settings.option("later_routes")
         if later and os.path.exists(later):
             ctx.options.update(routes=later, later_routes="")
         if self._file is None or self.traffic is None:

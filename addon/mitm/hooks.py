@@ -59,7 +59,9 @@ class Dispatcher:
             self._candidates = {}
         if hook_name not in self._candidates:
             self._candidates[hook_name] = [addon for addon in self._chain if _may_have(addon, hook_name)]
-        return _handlers(self._candidates[hook_name], hook_name)
+        found: list[Any] = []
+        _collect_handlers(self._candidates[hook_name], hook_name, found)
+        return found
 
 
 def _may_have(addon: Any, hook_name: str) -> bool:
@@ -67,12 +69,11 @@ def _may_have(addon: Any, hook_name: str) -> bool:
     return not is_built_in or hasattr(addon, hook_name) or hasattr(addon, "addons")
 
 
-def _handlers(addons: list[Any], hook_name: str) -> list[Any]:
-    found = []
+def _collect_handlers(addons: list[Any], hook_name: str, found: list[Any]) -> None:
     for addon in addons:
         handler = getattr(addon, hook_name, None)
         if handler is not None and callable(handler):
             found.append(handler)
-        if hasattr(addon, "addons"):
-            found += _handlers(addon.addons, hook_name)
-    return found
+        inner = getattr(addon, "addons", None)
+        if inner:
+            _collect_handlers(inner, hook_name, found)

@@ -7,6 +7,7 @@ from mitmproxy import ctx, http
 from mitmproxy.net.http import status_codes
 
 from crosswire.addon.ingress.request import Answer
+from crosswire.addon.mitm import settings
 from crosswire.protocol import Header
 
 EVENT_STREAM = b"text/event-stream; charset=utf-8"
@@ -41,7 +42,7 @@ def is_live(response: http.Response) -> bool:
 
 def may_be_modified(flow: http.HTTPFlow) -> bool:
     """Whether `--modify-body` may apply to the flow's latest message. It only works on one that is held whole."""
-    rules = ctx.options.modify_body
+    rules = settings.option("modify_body")
     if not rules:
         return False
     if any("~b" in rule for rule in rules):

@@ -1,13 +1,21 @@
-"""mitmproxy's settings that Crosswire changes while it is loaded. Each is put back when it is unloaded."""
+"""mitmproxy's settings. Those that Crosswire changes while it is loaded are put back when it is unloaded."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
 
 from mitmproxy import ctx
 
 _OWN_LOGGER = logging.getLogger("crosswire")
 _CONNECTION_LOGGER = logging.getLogger("mitmproxy.proxy.server")
+
+
+@cache
+def option(name: str) -> Any:
+    """For what is read on every request: mitmproxy makes a deep copy each time. `configure` clears this cache."""
+    return getattr(ctx.options, name)
 
 
 @contextmanager

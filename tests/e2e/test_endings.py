@@ -166,7 +166,7 @@ def test_a_client_that_stops_for_good_is_given_up_and_the_provider_is_not_blamed
 
 
 def test_sigterm_with_a_stream_under_way_loses_nothing_that_was_stored(start_proxy, provider):
-    proxy = start_proxy(routes_to(provider))
+    proxy = start_proxy(routes_to(provider), args=["--set", "drain_seconds=1"])
     provider.script = lambda _: Raw([STALL])
     with Http1Client(proxy) as client:
         client.post(RESPONSES, question(RESPONSES, f"{CHAT}/m", stream=True))
