@@ -16,6 +16,7 @@ from crosswire.addon.config.section import Section
 from crosswire.addon.config.variables import Variables
 from crosswire.addon.provider.destination import Provider
 from crosswire.addon.provider.presets import PRESETS
+from crosswire.addon.telemetry.budgets import TOTAL, Account
 from crosswire.protocol import Protocol
 from crosswire.translation.registry import PROTOCOLS
 
@@ -48,6 +49,7 @@ def load_config(path: Path, environ: Mapping[str, str] = os.environ) -> Config:
         offline=file.offline,
         allowed_origins=_allowed_origins(file),
         access_keys=access_keys,
+        budgets=_budgets(file),
         store=store,
         store_days=file.store_days,
         store_bytes=int(file.store_megabytes * 2**20),
@@ -183,10 +185,28 @@ def _parse_origin(text: str) -> str:
     return f"{origin['scheme']}://{origin['host']}"
 
 
-def _access_keys(file: FileSection, variables: Variables) -> tuple[str, ...]:
-    for text in file.access_keys:
-        _require_real_value(text, file, "access_keys", variables)
-    return variables.expand_keys(file.access_keys, file, "access_keys")
+def _access_keys(file: FileSection, variables: Variables) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for place, section in enumerate(file.access_keys, 1):
+        _require_real_value(section.key, file, "access_keys", variables)
+        [key] = variables.expand_keys([section.key], file, "access_keys")
+        if section.daily_budget is not None and not section.name:
+            raise section.error("daily_budget", "an access key with a `daily_budget` needs a `name` to keep it under")
+        if section.name and section.name in names.values():
+            raise section.error("name", "another access key has this name")
+        if section.name and key in names:
+            raise section.error("key", "this key is already listed")
+        names.setdefault(key, section.name or f"#{place}")
+    return names
+
+
+def _budgets(file: FileSection) -> dict[Account, float]:
+    limits = {TOTAL: file.daily_budget}
+    for name, provider in file.providers.items():
+        limits[Account("provider", name)] = provider.daily_budget
+    for key in file.access_keys:
+        limits[Account("key", key.name or "")] = key.daily_budget
+    return {account: limit for account, limit in limits.items() if limit is not None}
 
 
 def _store(file: FileSection, folder: Path, variables: Variables) -> str | None:

@@ -13,6 +13,7 @@ from crosswire.addon.config.values import (
     AnyJson,
     ByName,
     Count,
+    Dollars,
     ListOf,
     Number,
     OneOf,
@@ -69,12 +70,20 @@ else:
     )
 
 
+class PriceSection(Section):
+    input: Dollars = Field(description="Input that is not cached.")
+    output: Dollars = Field(description="Output, reasoning included.")
+    cached_input: Dollars | None = about("Input that is read from a cache. The default is `input`.")
+    cache_write: Dollars | None = about("Input that is written to a cache. The default is 1.25 times `input`.")
+
+
 class Settings(Section):
     """What a provider, a route and a fallback may each set. Each overrides the `Profile` or `Target` field so named."""
 
     headers: ByName[Text] | None = about("More request headers.")
     extra_body: ByName[AnyJson] | None = about("Merged into each request, at any depth.")
     drop_fields: ListOf[Text] | None = about("Request fields to leave out, such as `user` or `reasoning.summary`.")
+    price: PriceSection | None = about("US dollars for a million tokens, in place of the list price.")
     max_output_tokens: Size | None = about("A higher output limit is lowered to this.")
     context_window: Size | None = about("Model lists report it, and the output limit is fitted to it.")
     dialect: Dialect | None = about("`full` knows freeform tools, namespaces and compaction.")
@@ -132,6 +141,7 @@ class ProviderSection(Settings):
     login_scope: Text | None = about("Google and Azure: the scope that a token is asked for.")
     region: Text | None = about("Bedrock's region, or Vertex's location.")
     project: Text | None = about("Vertex: the project's id.")
+    daily_budget: Dollars | None = about("US dollars a day. Once they are spent, fallbacks answer.")
     timeouts: TimeoutsSection | None = about("How long to wait for the provider.")
 
 
@@ -154,6 +164,15 @@ class RouteSection(ChoiceSection):
     fallback: ListOf[ChoiceSection] = about("Tried in order when the provider fails.", default=[])
 
 
+class AccessKeySection(Section):
+    key: Text = Field(description="The key, usually as ${VARIABLE}.")
+    name: Text | None = about("What reports and errors call it.")
+    daily_budget: Dollars | None = about("US dollars a day, for the requests that present it.")
+
+
+AccessKey = Annotated[AccessKeySection, ShortFor(("key",))]
+
+
 class FileSection(Section):
     model_config = ConfigDict(title="Crosswire routes.yaml")
 
@@ -165,7 +184,8 @@ class FileSection(Section):
     )
     intercept: ListOf[Text] = about("More hosts to decrypt.", default=[])
     offline: Switch = about("Contact nothing but the providers.", default=False)
-    access_keys: ListOf[Text] = about("Keys that let other machines connect.", default=[])
+    daily_budget: Dollars | None = about("US dollars a day, for all requests together.")
+    access_keys: ListOf[AccessKey] = about("Keys that let other machines connect.", default=[])
     allowed_origins: ListOf[Text] = about("Web pages and desktop apps that may use Crosswire.", default=[])
     store: Text | None = about("A SQLite file, or a redis:// or rediss:// URL.")
     store_days: Number = about("How long stored responses are kept.", default=30)

@@ -13,6 +13,7 @@ from crosswire.addon.config.resolved import BuiltIn
 from crosswire.addon.config.variables import SECRET_NAME, Variables
 from crosswire.addon.provider.destination import Provider, Timeouts
 from crosswire.addon.provider.presets import PRESETS, Preset
+from crosswire.addon.telemetry.prices import Price
 from crosswire.protocol import Json, Protocol
 from crosswire.translation.registry import COMMONEST, WIRES, find_endpoints
 
@@ -98,6 +99,8 @@ class Providers:
 
 def resolve_settings(section: Settings, variables: Variables) -> Json:
     settings = section.given_settings()
+    if section.price:
+        settings["price"] = Price(**section.price.model_dump())
     if section.headers:
         settings["headers"] = {}
         for name, text in section.headers.items():

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from crosswire.addon.provider.auth.logins import recent_tokens
 from crosswire.addon.provider.destination import Provider
 from crosswire.addon.provider.presets import PRESETS
+from crosswire.addon.telemetry.budgets import Account
 from crosswire.protocol import Json, Protocol
 
 type BuiltIn = Literal["original", "demo"]
@@ -97,7 +98,8 @@ class Config:
     intercept: tuple[tuple[str, int | None], ...]  # A host or glob, and a port or None for any.
     offline: bool
     allowed_origins: frozenset[str]  # As browsers send them, in lower case.
-    access_keys: tuple[str, ...] = field(repr=False)
+    access_keys: Mapping[str, str] = field(repr=False)  # Each key, and its name.
+    budgets: Mapping[Account, float]  # In US dollars a day.
     store: str | None = field(repr=False)
     store_days: float
     store_bytes: int

@@ -54,6 +54,13 @@ def _parse_number(text: str) -> float:
     return number
 
 
+def _parse_dollars(text: str) -> float:
+    dollars = float(text.removeprefix("$"))
+    if not 0 <= dollars < _BILLION:
+        raise ValueError
+    return dollars
+
+
 def _parse_count(text: str) -> int:
     count = int(text)
     if not 0 <= count < _BILLION:
@@ -158,6 +165,7 @@ T = TypeVar("T")
 Text = Annotated[str, _reads(str)]
 Switch = Annotated[bool, _reads(_parse_switch, "true or false")]
 Number = Annotated[float, Field(gt=0), _reads(_parse_number, "a positive number, in digits alone, below a billion")]
+Dollars = Annotated[float, Field(ge=0), _reads(_parse_dollars, "an amount of dollars, such as 5 or 0.25")]
 Count = Annotated[int, Field(ge=0), _reads(_parse_count, "0 or a positive integer, in digits alone, below a billion")]
 Size = Annotated[
     int,

@@ -95,6 +95,8 @@ class Gateway:
 
     async def _use_model(self, request: Incoming, call: endpoints.Call, transcript: Transcript, client: Client) -> None:
         """Answers and accounts for one generation or token count."""
+        transcript.key = access.key_name(request, self.services.config)
+        self.services.activity.begin(transcript)
         self.services.metrics.in_flight += 1
         try:
             try:
@@ -114,6 +116,7 @@ class Gateway:
             raise
         finally:
             self.services.metrics.in_flight -= 1
+            self.services.activity.end(transcript)
             self._account_for(transcript)
 
     async def _embed(self, request: Incoming, client: Client) -> bool:
@@ -125,6 +128,7 @@ class Gateway:
             return False
         access.check_not_a_web_page(request, config)
         transcript = Transcript(endpoints.protocol_of(request), "embed")
+        transcript.key = access.key_name(request, config)
         try:
             answer = await embeddings.relay(self.services, routed, transcript)
         except Exception as error:
@@ -148,7 +152,8 @@ class Gateway:
         if transcript.action != "count":
             outcome = transcript.outcome()
             self.services.metrics.observe(outcome)
-            self.services.ledger.record(outcome)
+            self.services.budgets.record(transcript, outcome)
+            self.services.activity.record(outcome)
         level = logging.INFO
         if transcript.failure:
             level = logging.WARNING

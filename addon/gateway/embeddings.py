@@ -79,6 +79,11 @@ async def relay(services: Services, routed: Routed, transcript: Transcript) -> A
     candidates = services.balancer.candidates(plan, COMMONEST, {})
     failures: list[tuple[str, Failure]] = []
     for candidate in candidates:
+        spent = await services.budgets.obstacle(transcript.key, candidate.destination.provider.name)
+        if spent:
+            candidates.pass_over(candidate)
+            failures.append((candidate.destination.provider.name, spent))
+            continue
         try:
             return await _ask(services, candidate, routed.payload, transcript)
         except Failure as failure:
@@ -124,6 +129,7 @@ async def _ask(services: Services, candidate: Candidate, payload: Json, transcri
     headers = transport.provider_headers(destination, provider.protocol, [])
     headers = await services.logins.get(destination, candidate.key).authenticate(endpoint, headers, sent)
     record = ProviderCall(provider.name, provider.base_url, provider.protocol, destination.model, sent)
+    record.price = destination.profile.price
     record.key_number = candidate.key_number
     if services.keeps_flows():
         record.path = endpoint.path

@@ -22,6 +22,7 @@ from crosswire.addon.telemetry import redaction
 from crosswire.addon.telemetry.transcript import PassedOver
 from crosswire.protocol import Header, jsonio
 from crosswire.translation import Failure
+from crosswire.translation.events import Usage
 from crosswire.translation.failure import NO_CREDIT
 from crosswire.translation.replies import ReplyTranslator
 
@@ -42,6 +43,7 @@ class Generation:
     async def run(self) -> None:
         try:
             last_bytes = await self._generate()
+            await self._services.budgets.before_ending(self._transcript)
         except asyncio.CancelledError as cancelled:
             if cancelled.args != (STOPPING,):
                 raise
@@ -79,8 +81,15 @@ class Generation:
         await pipeline.recall_reasoning()
         candidates = self._services.balancer.candidates(pipeline.plan, pipeline.wire, pipeline.payload)
         failures: list[tuple[str, Failure]] = []
+        spent_budgets: list[tuple[str, Failure]] = []
         for candidate in candidates:
             name = candidate.destination.provider.name
+            spent = await self._services.budgets.obstacle(self._transcript.key, name)
+            if spent:
+                self._note_passed_over(candidate.destination, spent.message)
+                candidates.pass_over(candidate)
+                spent_budgets.append((name, spent))
+                continue
             for postponed in candidates.overtaken_by(candidate):
                 self._note_passed_over(postponed.destination, postponed.reason, postponed.key_number)
             try:
@@ -106,6 +115,10 @@ class Generation:
                     await self._downstream.send(attempt.unsent, self._headers)
                 raise attempt.failure
             failures.append((name, attempt.failure))
+        if not failures:
+            raise spent_budgets[0][1]
+        # A provider with budget left has failed. Its error comes first, since a retry may help.
+        failures += [(name, replace(spent, status=502, code=None)) for name, spent in spent_budgets]
         if len(failures) > 1:
             self._headers = []  # They would be the last provider's, whichever error is given.
         raise failover.most_useful(failures, pipeline.config.secrets)
@@ -198,7 +211,7 @@ class Generation:
         try:
             await attempt.run(self._services.windows.check(outgoing.destination, outgoing.headers, outgoing.body))
         finally:
-            self._transcript.usage = reply.reply.usage
+            self._transcript.usage = _billed_usage(attempt, outgoing)
         return attempt
 
     def _response_id(self, reply: ReplyTranslator, candidates: CandidateQueue) -> str | None:
@@ -219,3 +232,15 @@ class Generation:
         if await pipeline.store(reply, destination, id_is_inherited=self._id_is_inherited):
             return attempt.unsent
         return reply.as_not_stored(attempt.unsent)  # It has been paid for, so it is delivered all the same.
+
+
+def _billed_usage(attempt: Attempt, outgoing: Outgoing) -> Usage:
+    """A provider charges for a reply that was cut or abandoned, though it never sends the counts."""
+    reply = attempt.reply
+    reported = reply.reply.usage
+    was_answered = bool(reply.reply.ending or reply.content_pieces)
+    was_abandoned = attempt.failure is None and outgoing.record.status < 300
+    has_final_counts = bool(reply.reply.ending and (reported.input or reported.output))
+    if has_final_counts or not (was_answered or was_abandoned):
+        return reported
+    return reply.estimated_usage()

@@ -198,6 +198,7 @@ class Pipeline:
         headers = await login.authenticate(endpoint, headers, body)
 
         record = ProviderCall(provider.name, provider.base_url, provider.protocol, destination.model, body)
+        record.price = destination.profile.price
         if self.services.keeps_flows():
             record.reply = []
             record.path = endpoint.path

@@ -1,8 +1,11 @@
 """What all requests share."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from crosswire.addon.config import Config
+from crosswire.addon.gateway.unpriced import budget_gaps
+from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.provider.auth import Logins
 from crosswire.addon.provider.lessons import Lessons
 from crosswire.addon.provider.server_window import ServerWindows
@@ -10,6 +13,8 @@ from crosswire.addon.routing.estimates import Estimates
 from crosswire.addon.routing.failover import Balancer
 from crosswire.addon.store import open_store
 from crosswire.addon.store.state import State
+from crosswire.addon.telemetry.activity import Activity
+from crosswire.addon.telemetry.budgets import Budgets
 from crosswire.addon.telemetry.metrics import Metrics
 from crosswire.addon.telemetry.usage import Ledger
 from crosswire.addon.upstream.interface import Endpoint, Sender
@@ -30,6 +35,10 @@ class Services:
         self._store = open_store(config.store, config.store_days, config.store_bytes)
         self.state = State(self._store)
         self.ledger = Ledger(self._store)
+        self.activity = Activity()
+        self.budgets = Budgets(self.ledger)
+        self.budgets.configure(config.budgets, partial(budget_gaps, config))
+        self.status_page: Callable[[Incoming], Awaitable[Answer]] | None = None  # `web/` supplies it.
 
     def reconfigure(self, config: Config) -> None:
         """Forgets what was learnt about providers, since the new settings may have made it untrue."""
@@ -38,6 +47,8 @@ class Services:
         self.logins = Logins()
         self.absent_counters.clear()
         self._store.reconfigure(config.store, config.store_days, config.store_bytes)
+        self.budgets.configure(config.budgets, partial(budget_gaps, config))
 
     async def close(self) -> None:
+        self.budgets.close()
         await self._store.close()

@@ -48,6 +48,14 @@ def scope(request: Incoming, config: Config) -> str:
     return sha256(b"%b\n%b" % (caller, api_key)).hexdigest()[:32]
 
 
+def key_name(request: Incoming, config: Config) -> str:
+    """The name of the access key that the request presents, or "" if it presents none."""
+    key = _access_key(request, config)
+    if key is None:
+        return ""
+    return config.access_keys[key.decode()]
+
+
 def _has_foreign_origin(request: Incoming) -> bool:
     origin = request.named.get(b"origin")
     if origin is None:

@@ -1,5 +1,6 @@
 """What tokens cost: by the user's own `price`, else by the list in genai-prices."""
 
+import time
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -65,8 +66,27 @@ def cost_of(row: UsageRow) -> float | None:
     return millionths / _MILLION
 
 
+def listed_price(model: str, base_url: str) -> Price | None:
+    """What a short prompt costs now."""
+    tiers = _tiers(model, base_url, int(time.time()) // 60)
+    if not tiers:
+        return None
+    _, rates = tiers[-1]
+    return Price(rates.input, rates.output)
+
+
 def is_listed(model: str, base_url: str) -> bool:
     return _find_model(model, base_url) is not None
+
+
+def lists_provider(base_url: str) -> bool:
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        get_snapshot().find_provider(None, None, base_url.lower())
+    except LookupError:
+        return False
+    return True
 
 
 def load_list() -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote
 
+from crosswire.addon.telemetry.prices import Price
 from crosswire.addon.telemetry.usage import Outcome
 from crosswire.protocol import Header, Protocol
 from crosswire.translation import Failure, Loss
@@ -31,6 +32,7 @@ class ProviderCall:
     status: int = 0
     reply: list[bytes] | None = None  # Kept only when flows are.
     failure: Failure | None = None
+    price: Price | None = None  # The user's own.
     key_number: int | None = None  # The key's place in the provider's list, from 1. None unless it has several.
     path: str = ""
     request_headers: Sequence[Header] = ()  # Kept only when flows are. They hold the credentials: never show those.
@@ -55,6 +57,9 @@ class Transcript:
     route: str = ""
     role: str = ""  # What the request is for, if its client shows that.
     session: str = ""  # The client's own id for its session, if it sends one.
+    key: str = ""  # The name of the access key that it presented.
+    flow_id: str = ""
+    is_recorded: bool = False  # In the ledger.
     status: int = 200
     calls: list[ProviderCall] = field(default_factory=list)
     passed_over: list[PassedOver] = field(default_factory=list)
@@ -69,12 +74,17 @@ class Transcript:
             failed=self.failure is not None,
             requested_model=self.model,
             route=self.route,
+            key=self.key,
+            role=self.role,
+            session=self.session,
+            flow_id=self.flow_id,
             client_protocol=self.protocol,
             attempts=len(self.calls),
             seconds=time.monotonic() - self.started,
             input_tokens=self.usage.input,
             cached_tokens=self.usage.cached,
             cache_write_tokens=self.usage.cache_write,
+            hour_cache_write_tokens=self.usage.hour_cache_write,
             output_tokens=self.usage.output,
             reasoning_tokens=self.usage.reasoning,
             losses=len(self.losses),
@@ -84,6 +94,7 @@ class Transcript:
             outcome.upstream_model = last.model
             outcome.provider = last.provider
             outcome.base_url = last.base_url
+            outcome.price = last.price
             outcome.provider_protocol = last.protocol
         return outcome
 
@@ -100,10 +111,7 @@ class Transcript:
             words.append(f"pair={self.protocol}->{last.protocol}")
         words.append(f"status={self.status}")
         if self.failure:
-            failed = f"failed={self.failure.status}"
-            if _CODE.fullmatch(self.failure.code or ""):
-                failed += f":{self.failure.code}"
-            words.append(failed)
+            words.append(f"failed={status_and_code(self.failure)}")
         earlier = [f"{call.provider}:{call.failure.status}" for call in self.calls[:-1] if call.failure]
         if earlier:
             words.append(f"after={','.join(earlier)}")
@@ -118,6 +126,12 @@ class Transcript:
                 paths.append("...")
             words.append(f"({', '.join(paths)})")
         return one_line(" ".join(words))
+
+
+def status_and_code(failure: Failure) -> str:
+    if _CODE.fullmatch(failure.code or ""):
+        return f"{failure.status}:{failure.code}"
+    return str(failure.status)
 
 
 def one_line(text: str) -> str:

@@ -49,6 +49,7 @@ class Outcome:
     key: str = ""  # The access key's name.
     role: str = ""
     session: str = ""
+    flow_id: str = ""
     client_protocol: Protocol | None = None
     provider_protocol: Protocol | None = None
     attempts: int = 0
