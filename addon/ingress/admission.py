@@ -12,7 +12,8 @@ from crosswire.translation.failure import shorten
 
 type Verdict = Literal["serve", "pass"] | Answer
 
-OWN_PAGES = ("/healthz", "/metrics")
+STATUS_PAGE = ""  # A request's path has no slash at its end.
+OWN_PAGES = (STATUS_PAGE, "/healthz", "/metrics")
 _PROBES = ("/api/hello", "/v1/oauth/hello")  # Claude Code will not start unless these answer.
 _ACCOUNT_CHECK = "/wham/accounts/check"  # Nor will Codex, with a ChatGPT login.
 _PROBED_HOSTS = ("platform.claude.com",)  # It holds logins, so it is decrypted only to be answered offline.
