@@ -179,6 +179,8 @@ class FileSection(Section):
     providers: ByName[ProviderSection] = about("By a name that you choose.", default={})
     routes: ListOf[RouteSection] = about("The first match wins.", default=[])
     presets: Switch = about("The model PRESET/MODEL goes to that preset, with no route.", default=False)
+    default_model: Text | None = about("The model that takes the clients' own names: claude-*, gpt-N* and gemini-*.")
+    fast_model: Text | None = about("The model that takes the small ones among those, such as claude-haiku-*.")
     default_provider: Annotated[DefaultProviders, ShortFor(PROTOCOLS)] | None = about(
         "For models with no route: one name, or one for each request protocol."
     )

@@ -96,6 +96,8 @@ class Config:
     routes: tuple[Route, ...]
     defaults: Mapping[Protocol, Choice]
     intercept: tuple[tuple[str, int | None], ...]  # A host or glob, and a port or None for any.
+    default_model: str | None
+    fast_model: str | None
     offline: bool
     allowed_origins: frozenset[str]  # As browsers send them, in lower case.
     access_keys: Mapping[str, str] = field(repr=False)  # Each key, and its name.

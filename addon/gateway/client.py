@@ -11,6 +11,9 @@ from crosswire.protocol import Header
 class Client(Protocol):
     """Gets either one `answer`, or `begin`, any `write`s and `end`."""
 
+    def follow(self, transcript: Transcript) -> None:
+        """Called first, with the transcript that will be filled in as the request goes on."""
+
     async def answer(self, answer: Answer, transcript: Transcript | None = None) -> None: ...
 
     async def begin(self, headers: list[Header]) -> None: ...
@@ -32,6 +35,9 @@ class WithHeaders:
     def __init__(self, client: Client, headers: list[Header]) -> None:
         self._client = client
         self._headers = headers
+
+    def follow(self, transcript: Transcript) -> None:
+        self._client.follow(transcript)
 
     async def answer(self, answer: Answer, transcript: Transcript | None = None) -> None:
         added = [header for header in self._headers if header not in answer.headers]

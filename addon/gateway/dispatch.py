@@ -97,6 +97,7 @@ class Gateway:
         """Answers and accounts for one generation or token count."""
         transcript.key = access.key_name(request, self.services.config)
         self.services.activity.begin(transcript)
+        client.follow(transcript)
         self.services.metrics.in_flight += 1
         try:
             try:
@@ -129,6 +130,7 @@ class Gateway:
         access.check_not_a_web_page(request, config)
         transcript = Transcript(endpoints.protocol_of(request), "embed")
         transcript.key = access.key_name(request, config)
+        client.follow(transcript)
         try:
             answer = await embeddings.relay(self.services, routed, transcript)
         except Exception as error:

@@ -87,8 +87,11 @@ class Pipeline:
     async def route(self) -> None:
         transcript = self.transcript
         model = self.payload["model"]
-        transcript.model = model[: routes.MAX_MODEL_LENGTH]
         purpose = self._purpose()
+        if purpose.chosen_model and not routes.has_route(self.config, model, self.wire.name):
+            model = purpose.chosen_model
+            self.payload = self.payload | {"model": model}
+        transcript.model = model[: routes.MAX_MODEL_LENGTH]
         transcript.role = purpose.role or ""
         transcript.session = purpose.session
         met = None

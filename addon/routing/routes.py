@@ -17,6 +17,8 @@ from crosswire.translation.context import Target
 from crosswire.translation.failure import Failure
 
 MAX_MODEL_LENGTH = 256  # Bounds the cache, and the time that patterns take.
+_CLIENTS_OWN = re.compile(r"(claude-|gpt-\d|gemini-)[^/:]*", re.IGNORECASE)
+_SMALL = re.compile(r"-(haiku|mini|nano|luna|flash-lite)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,8 @@ def plan(config: Config, model: str, protocol: Protocol, addressed: str | None, 
     """
     if len(model) > MAX_MODEL_LENGTH:
         raise Failure(400, f"model: the name is longer than {MAX_MODEL_LENGTH} characters", param="model")
+    if met is None or not met.pattern.fullmatch(model):
+        model = stand_in(config, model)
     label, choices, match = _choose(config, model, protocol, met)
     destinations = []
     for choice in choices:
@@ -60,13 +64,26 @@ def plan(config: Config, model: str, protocol: Protocol, addressed: str | None, 
 def conditional_routes(config: Config, model: str, protocol: Protocol) -> tuple[Route, ...]:
     """The routes with a `when` that get a look at a request for this model, in order."""
     found = []
-    for route, _ in matching_routes(config, model):
-        if route.request_protocol not in (None, protocol):
-            continue
-        if route.when is None:
-            break
-        found.append(route)
-    return tuple(found)
+    for name in (model, stand_in(config, model)):
+        for route, _ in matching_routes(config, name):
+            if route.request_protocol not in (None, protocol):
+                continue
+            if route.when is None:
+                break
+            found.append(route)
+    return tuple(dict.fromkeys(found))
+
+
+def stand_in(config: Config, model: str) -> str:
+    """The name that is routed in place of one that clients ask for by themselves. An exact route keeps its own."""
+    chosen = config.default_model
+    if config.fast_model and _SMALL.search(model):
+        chosen = config.fast_model
+    if not chosen or not _CLIENTS_OWN.fullmatch(model):
+        return model
+    if any(route.exact and not route.when for route, _ in matching_routes(config, model)):
+        return model
+    return chosen
 
 
 def conditional_plans(
@@ -75,6 +92,12 @@ def conditional_plans(
     """For explaining a choice: the first of these whose conditions hold is taken, and else what `plan` gives."""
     conditional = conditional_routes(config, model, protocol)
     return [(route.when, plan(config, model, protocol, addressed, route)) for route in conditional if route.when]
+
+
+def has_route(config: Config, model: str, protocol: Protocol) -> bool:
+    """A route with a `when` does not count, since it takes only some requests."""
+    matches = matching_routes(config, stand_in(config, model[:MAX_MODEL_LENGTH]))
+    return protocol in config.defaults or any(route.when is None for route, _ in matches)
 
 
 def matching_routes(config: Config, model: str) -> Iterator[tuple[Route, re.Match[str]]]:

@@ -19,5 +19,5 @@ def purpose_of(headers: Headers, wire: Wire, payload: Json) -> Purpose:
             continue
         if _SESSION_ID.fullmatch(found.session):
             return found
-        return Purpose(found.role)
+        return found._replace(session="")
     return _UNKNOWN

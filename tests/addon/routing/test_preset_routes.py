@@ -79,3 +79,12 @@ def test_a_mistyped_model_gets_the_nearest_name(load, typed, meant):
     config = load("presets: true\nroutes: [{model: my-coder, provider: groq}, {model: 'claude-*', provider: groq}]")
     with pytest.raises(Failure, match=f"Did you mean `{meant}`"):
         targets(config, typed)
+
+
+def test_the_default_model_takes_the_clients_own_names_unless_one_has_an_exact_route(load):
+    routes = "routes: [{model: 'claude-*', provider: xai}, {model: gpt-5.5, provider: openai}]"
+    config = load(f"presets: true\ndefault_model: groq/big\nfast_model: groq/small\n{routes}")
+    assert targets(config, "claude-opus-5") == [("groq", "big")]
+    assert targets(config, "claude-haiku-5") == [("groq", "small")]
+    assert targets(config, "gpt-5.5") == [("openai", "gpt-5.5")]
+    assert targets(config, "openai/gpt-5.4-mini") == [("openai", "gpt-5.4-mini")]

@@ -34,7 +34,7 @@ RECORDED = Path(__file__).parents[4] / "shared" / "client-requests"
 def test_a_recorded_request_shows_its_role_and_session(name, protocol, role):
     recorded = json.loads((RECORDED / f"{name}.json").read_text())
     headers = {key.lower().encode(): value.encode() for key, value in recorded.get("headers", {}).items()}
-    purpose = purpose_of(headers, WIRES[protocol], recorded["body"])
+    purpose = purpose_of(headers, WIRES[protocol], {"model": "gemini-x"} | recorded["body"])
     assert purpose.role == role
     assert bool(purpose.session) == name.startswith(("claude", "codex", "opencode"))
 
