@@ -15,6 +15,7 @@ import click
 from crosswire.addon.cli import environment, run_folder
 from crosswire.addon.cli.launch import LOOPBACK
 from crosswire.addon.store import data_folder
+from crosswire.protocol import jsonio
 
 READY = "Crosswire is ready."
 
@@ -28,8 +29,11 @@ class Proxy:
     folder: Path
     process: subprocess.Popen[bytes]
 
-    def wait_until_ready(self) -> None:
-        assert self.process.stderr
+    def wait_until_ready(self, *, warm: str = "") -> None:
+        """`warm` is the addon's option of that name. It is known too late for the command line."""
+        assert self.process.stdin and self.process.stderr
+        with suppress(OSError):  # A proxy that has failed is reported below.
+            os.write(self.process.stdin.fileno(), jsonio.dumps(warm) + b"\n")
         errors = self.process.stderr.read()
         if READY.encode() not in errors:
             with self.log.open("ab") as log:

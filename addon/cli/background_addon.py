@@ -13,6 +13,7 @@ from mitmproxy.addonmanager import Loader
 
 from crosswire.addon.cli import run_folder
 from crosswire.addon.cli.background import READY
+from crosswire.protocol import jsonio
 
 _GRACE_SECONDS = 5
 
@@ -20,6 +21,9 @@ _GRACE_SECONDS = 5
 def load(loader: Loader) -> None:
     loader.add_option("listener", int, -1, "The descriptor of the socket to listen on.")
     loader.add_option("run_folder", str, "", "The folder of this run's files.")
+    line = sys.stdin.buffer.readline()  # Empty if the parent has given up.
+    if line:
+        ctx.options.update(warm=jsonio.loads(line))
 
 
 async def running() -> None:

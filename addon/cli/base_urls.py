@@ -10,7 +10,7 @@ from crosswire.addon.cli.offered import Offered
 from crosswire.addon.cli.start import Start, tell
 from crosswire.addon.config import PLACEHOLDER_KEY, Config
 from crosswire.addon.ingress.access import is_loopback
-from crosswire.translation.registry import CLAUDE_CODE, CODEX
+from crosswire.translation.registry import CLAUDE_CODE, CODEX, GEMINI_CLI
 from crosswire.translation.wire import Wire
 
 
@@ -22,12 +22,14 @@ class _Variable(NamedTuple):
 
 
 _ANTHROPIC_URL = CLAUDE_CODE.vendor_url.removesuffix("/v1")
+_GEMINI_URL = GEMINI_CLI.vendor_url.removesuffix("/v1beta")
 _ANTHROPIC_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _VARIABLES = (
     _Variable("ANTHROPIC_BASE_URL", CLAUDE_CODE, _ANTHROPIC_URL, _ANTHROPIC_KEYS),
     _Variable("ANTHROPIC_API_BASE", CLAUDE_CODE, _ANTHROPIC_URL, _ANTHROPIC_KEYS),  # LiteLLM, and so aider.
     _Variable("OPENAI_BASE_URL", CODEX, CODEX.vendor_url, ("OPENAI_API_KEY",)),
     _Variable("OPENAI_API_BASE", CODEX, CODEX.vendor_url, ("OPENAI_API_KEY",)),  # LiteLLM and LangChain.
+    _Variable("GOOGLE_GEMINI_BASE_URL", GEMINI_CLI, _GEMINI_URL, ("GEMINI_API_KEY", "GOOGLE_API_KEY")),
 )
 
 

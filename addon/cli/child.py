@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import click
@@ -30,7 +30,7 @@ def run(config: Config, command: Sequence[str]) -> int:
         start = Start(config, program, list(command[1:]), dict(os.environ), added, proxy.folder)
         clients.prepare(start)
         click.echo(f"Crosswire routes by {config.path}, and logs to {proxy.log}", err=True)
-        status = _wait_for([program, *start.arguments], start.inherited | start.added, proxy)
+        status = _wait_for(start, proxy)
     if status < 0:
         # A signal ended the program, so end by the same one. A shell leaves a loop for Ctrl-C, but not for status 130.
         with suppress(OSError):
@@ -39,7 +39,7 @@ def run(config: Config, command: Sequence[str]) -> int:
     return status
 
 
-def _wait_for(command: Sequence[str], environ: Mapping[str, str], proxy: background.Proxy) -> int:
+def _wait_for(start: Start, proxy: background.Proxy) -> int:
     child: subprocess.Popen[bytes] | None = None
     early_signals: list[int] = []
 
@@ -54,11 +54,11 @@ def _wait_for(command: Sequence[str], environ: Mapping[str, str], proxy: backgro
         if each.name in _PASSED_ON and signal.getsignal(each) != signal.SIG_IGN:
             signal.signal(each, pass_on)
     # Python opens its own files as not inheritable, so the program gets only those that the shell gave us.
-    child = subprocess.Popen(command, env=environ, close_fds=False)
+    child = subprocess.Popen([start.program, *start.arguments], env=start.inherited | start.added, close_fds=False)
     for number in early_signals:
         child.send_signal(number)
     try:
-        proxy.wait_until_ready()
+        proxy.wait_until_ready(warm=start.warm)
     except click.ClickException:
         child.terminate()
         child.wait()

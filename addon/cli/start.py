@@ -25,6 +25,7 @@ class Start:
     inherited: dict[str, str]  # The user's environment, less what the program must not see.
     added: dict[str, str]  # The variables that Crosswire sets.
     folder: Path  # For this run's files. It is private, and is deleted when the proxy ends.
+    warm: str = ""  # CLIENT_PROTOCOL:MODEL of the first request, if known, so that its provider is connected to early.
 
     def option_values(self, *names: str) -> list[str]:
         return [value for _, value in self._find(names)]

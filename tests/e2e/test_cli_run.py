@@ -8,6 +8,7 @@ import ssl
 import sys
 import termios
 from pathlib import Path
+from types import SimpleNamespace
 
 import certifi
 import pytest
@@ -143,6 +144,19 @@ def test_a_proxy_that_cannot_start_ends_the_program(user):
     (user.home / ".mitmproxy" / "config.yaml").write_text("{")
     done = user.run("run", "sleep", "100")
     assert done.returncode == 1 and "The proxy did not start" in done.stderr
+
+
+def test_the_provider_is_connected_to_while_the_client_starts(user):
+    client = user.home / "claude"
+    client.write_text("#!/bin/sh\nread _\n")
+    client.chmod(0o755)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+        user.write_routes(routes_to(SimpleNamespace(url=f"http://127.0.0.1:{server.getsockname()[1]}")))
+        with user.start("run", client, "--model", f"{CHAT}/m"):
+            connection, (address, _) = server.accept()
+            connection.close()
+    assert address == "127.0.0.1"
 
 
 def test_a_mistyped_program_gets_one_sentence(user):
