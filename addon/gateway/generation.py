@@ -39,6 +39,8 @@ class Generation:
         self._reply: ReplyTranslator | None = None  # The latest attempt's.
         self._headers: list[Header] = []  # The provider's, as far as the client may see them.
         self._id_is_inherited = False  # The client's stream got its id from an earlier attempt.
+        self._failures: list[tuple[str, Failure]] = []  # Each under its provider's name.
+        self._spent_budgets: list[tuple[str, Failure]] = []
 
     async def run(self) -> None:
         try:
@@ -80,30 +82,9 @@ class Generation:
         pipeline = self._pipeline
         await pipeline.recall_reasoning()
         candidates = self._services.balancer.candidates(pipeline.plan, pipeline.wire, pipeline.payload)
-        failures: list[tuple[str, Failure]] = []
-        spent_budgets: list[tuple[str, Failure]] = []
         for candidate in candidates:
-            name = candidate.destination.provider.name
-            spent = await self._services.budgets.obstacle(self._transcript.key, name)
-            if spent:
-                self._note_passed_over(candidate.destination, spent.message)
-                candidates.pass_over(candidate)
-                spent_budgets.append((name, spent))
-                continue
-            for postponed in candidates.overtaken_by(candidate):
-                self._note_passed_over(postponed.destination, postponed.reason, postponed.key_number)
-            try:
-                attempt = await self._attempt_with_retries(candidate, must_be_fit=candidates.must_be_fit(candidate))
-            except Unfit as unfit:
-                self._note_passed_over(candidate.destination, str(unfit))
-                candidates.keep_as_last_resort(candidate)
-                continue
-            except Failure as obstacle:
-                # Every candidate finds the same fault in a malformed request, and once is enough to say it.
-                is_news = all(obstacle.message != failure.message for _, failure in failures)
-                listed = self._pass_over(candidate, obstacle, candidates)
-                if is_news:
-                    failures.append((name, listed))
+            attempt = await self._try(candidate, candidates)
+            if attempt is None:
                 continue
             self._headers = attempt.headers
             if not attempt.failure:
@@ -114,14 +95,42 @@ class Generation:
                 if attempt.unsent:
                     await self._downstream.send(attempt.unsent, self._headers)
                 raise attempt.failure
-            failures.append((name, attempt.failure))
-        if not failures:
-            raise spent_budgets[0][1]
+            self._failures.append((candidate.destination.provider.name, attempt.failure))
+        raise self._final_failure()
+
+    async def _try(self, candidate: Candidate, candidates: CandidateQueue) -> Attempt | None:
+        """Returns the candidate's last attempt, or None if it was passed over."""
+        destination = candidate.destination
+        name = destination.provider.name
+        for postponed in candidates.overtaken_by(candidate):
+            self._note_passed_over(postponed.destination, postponed.reason, postponed.key_number)
+        spent = await self._services.budgets.obstacle(self._transcript.key, name)
+        if spent:
+            self._note_passed_over(destination, spent.message)
+            candidates.pass_over(candidate)
+            self._spent_budgets.append((name, spent))
+            return None
+        try:
+            return await self._attempt_with_retries(candidate, must_be_fit=candidates.must_be_fit(candidate))
+        except Unfit as unfit:
+            self._note_passed_over(destination, str(unfit))
+            candidates.keep_as_last_resort(candidate)
+        except Failure as obstacle:
+            listed = self._pass_over(candidate, obstacle, candidates)
+            # Every candidate finds the same fault in a malformed request, and once is enough to say it.
+            if all(listed.message != failure.message for _, failure in self._failures):
+                self._failures.append((name, listed))
+        return None
+
+    def _final_failure(self) -> Failure:
+        if not self._failures:
+            return self._spent_budgets[0][1]
         # A provider with budget left has failed. Its error comes first, since a retry may help.
-        failures += [(name, replace(spent, status=502, code=None)) for name, spent in spent_budgets]
+        spent = [(name, replace(failure, status=502, code=None)) for name, failure in self._spent_budgets]
+        failures = self._failures + spent
         if len(failures) > 1:
             self._headers = []  # They would be the last provider's, whichever error is given.
-        raise failover.most_useful(failures, pipeline.config.secrets)
+        return failover.most_useful(failures, self._pipeline.config.secrets)
 
     def _pass_over(self, candidate: Candidate, obstacle: Failure, candidates: CandidateQueue) -> Failure:
         """For a candidate to which the request cannot be sent at all. Returns the failure to list for it."""
