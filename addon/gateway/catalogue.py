@@ -1,13 +1,16 @@
 """The routed models, as a client lists them. Loading their limits is slow: call this off the event loop."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 
 from crosswire.addon.config import Config, Route
 from crosswire.addon.provider.destination import Destination, Provider
+from crosswire.addon.provider.model_lists import Listing, can_list
 from crosswire.addon.routing.routes import plan
 from crosswire.translation.failure import Failure
+from crosswire.translation.model_list import ListedModel, is_named_as_chat
 from crosswire.translation.registry import WIRES
 from crosswire.translation.wire import ModelInfo, Wire
 
@@ -23,16 +26,24 @@ USUAL_NAMES = {
         "gemini-2.5-flash",
     ),
 }
-_PREFIX_PATTERN = re.compile(r"\^?([\w/:-]+)(\*|\(\.[+*]\))\$?")  # As in `anthropic/*` or `^anthropic/(.+)$`.
+_USUAL_ORDER = {name: place for place, name in enumerate(chain(*USUAL_NAMES.values()))}
+_PREFIX_PATTERN = re.compile(r"\^?([\w/:-]*)(\*|\(\.[+*]\))\$?")  # As in `anthropic/*` or `^anthropic/(.+)$`.
 
 
 class Catalogue:
     """What the routes offer to a client of `wire`. `loaded_window` is the window that a local server last reported."""
 
-    def __init__(self, config: Config, wire: Wire, loaded_window: Callable[[Destination], int | None]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        wire: Wire,
+        loaded_window: Callable[[Destination], int | None] = lambda _: None,
+        lists: Mapping[str, Listing] | None = None,
+    ) -> None:
         self.config = config
         self._wire = wire
         self._loaded_window = loaded_window
+        self._lists = lists or {}
 
     def models(self) -> list[ModelInfo]:
         names = self.routed_names()
@@ -47,15 +58,55 @@ class Catalogue:
         if destination is None:
             return None
         max_output_tokens = destination.profile.max_output_tokens
+        listed = self.listed(destination)
+        if listed and not max_output_tokens:
+            max_output_tokens = listed.max_output_tokens
         return ModelInfo(name, destination.provider.name, self.window(destination), max_output_tokens)
 
+    def usable_names(self) -> list[str]:
+        """The user's chat models, for a client's picker. The first is the best default."""
+        names = []
+        for name in dict.fromkeys(self.routed_names()):
+            destination = self.destination(name, self._wire)
+            if destination and not destination.provider.missing_variable and is_named_as_chat(destination.model):
+                names.append(name)
+        return names
+
     def routed_names(self) -> list[str]:
-        """The names that the routes spell out or imply."""
-        return [name for route in self.config.routes for name in _names_of(route)]
+        """The names that the user chose or the routes spell out, then those that the patterns lead to."""
+        names = [name for name in (self.config.default_model, self.config.fast_model) if name]
+        names += [route.label for route in self.config.routes if route.exact]
+        for prefix, provider in _open_prefixes(self.config):
+            for model in self._chat_models(provider, prefix):
+                destination = self._vendors_destination(prefix + model)
+                # The pattern may not fit this name, or an earlier route may take it elsewhere.
+                if destination and (destination.provider.name, destination.model) == (provider.name, model):
+                    names.append(prefix + model)
+        return list(dict.fromkeys(names))
+
+    def listed(self, destination: Destination) -> ListedModel | None:
+        """What the provider's own list says of the model."""
+        listing = self._lists.get(destination.provider.name)
+        if listing is None:
+            return None
+        return listing.models.get(destination.model)
 
     def window(self, destination: Destination) -> int | None:
-        windows = [context_window(destination), self._loaded_window(destination)]
-        return min(filter(None, windows), default=None)
+        listed = self.listed(destination)
+        if listed and listed.context_window and "context_window" not in destination.profile.explicit:
+            window = destination.profile.input_limit(listed.context_window)
+        else:
+            window = context_window(destination)
+        return min(filter(None, [window, self._loaded_window(destination)]), default=None)
+
+    def _chat_models(self, provider: Provider, prefix: str) -> list[str]:
+        """With no list to go by, a prefix leads to its vendor's usual models."""
+        listing = self._lists.get(provider.name)
+        if listing and listing.models:
+            return [model.name for model in sorted(listing.models.values(), key=_rank) if model.is_chat]
+        if prefix and provider.preset:
+            return list(USUAL_NAMES.get(provider.preset.name, ()))
+        return []
 
     def destination(self, name: str, wire: Wire) -> Destination | None:
         try:
@@ -98,14 +149,43 @@ def _whole_window(destination: Destination) -> int | None:
     return None
 
 
-def _names_of(route: Route) -> list[str]:
-    """A route that only strips a prefix leads to its vendor's usual models, under that prefix."""
-    if route.exact:
-        return [route.label]
-    choice = route.choices[0]
+def providers_to_ask(config: Config) -> list[Provider]:
+    """Those whose models a client can name. A preset that needs no key is asked only if the routes file names it."""
+    chosen_names = [name for name in (config.default_model, config.fast_model) if name]
+    chosen_prefixes = {name.lower().partition("/")[0] + "/" for name in chosen_names}
+    found: dict[str, Provider] = {}
+    for prefix, provider in _open_prefixes(config):
+        is_set_up = provider.api_keys or provider.name in config.providers or prefix in chosen_prefixes
+        if is_set_up and can_list(provider):
+            found.setdefault(provider.name, provider)
+    return list(found.values())
+
+
+def _open_prefixes(config: Config) -> Iterator[tuple[str, Provider]]:
+    """Each way to name a model by its provider's own name for it, with what comes before that name."""
+    for route in config.routes:
+        prefix = _prefix_of(route)
+        provider = route.choices[0].provider
+        if prefix is not None and isinstance(provider, Provider):
+            yield prefix, provider
+    for choice in config.defaults.values():
+        if isinstance(choice.provider, Provider):
+            yield "", choice.provider
+
+
+def _prefix_of(route: Route) -> str | None:
+    if route.exact or route.when:
+        return None
+    upstream_model = route.choices[0].upstream_model
+    if upstream_model is None:
+        return ""
     prefix = _PREFIX_PATTERN.fullmatch(route.label)
-    if not prefix or choice.upstream_model != r"\1":
-        return []
-    if not isinstance(choice.provider, Provider) or not choice.provider.preset:
-        return []
-    return [prefix[1] + name for name in USUAL_NAMES.get(choice.provider.preset.name, ())]
+    if prefix and upstream_model == r"\1":
+        return prefix[1]
+    return None
+
+
+def _rank(model: ListedModel) -> tuple[int, int]:
+    """The vendors' usual models come first, then the newest."""
+    vendors_name = model.name.rpartition("/")[2]
+    return _USUAL_ORDER.get(vendors_name, len(_USUAL_ORDER)), -(model.created or 0)

@@ -4,29 +4,35 @@ import asyncio
 from urllib.parse import parse_qsl, unquote
 
 from crosswire.addon.gateway import codex_catalogue
-from crosswire.addon.gateway.catalogue import Catalogue
+from crosswire.addon.gateway.catalogue import Catalogue, providers_to_ask
 from crosswire.addon.gateway.services import Services
 from crosswire.addon.ingress import access, admission, endpoints
 from crosswire.addon.ingress.request import Answer, Incoming
+from crosswire.addon.provider.model_lists import Listing
 from crosswire.addon.telemetry import metrics
 from crosswire.protocol import Json
 from crosswire.translation.failure import Failure, shorten
 from crosswire.translation.rules import ids
 
+_LIST_SECONDS = 1.0  # Clients ask for the list as they start.
+
 
 async def answer(services: Services, request: Incoming, call: endpoints.Call | None) -> Answer | None:
     """None if the request is the vendor's to answer."""
     if call is None:
-        return _own_page(services, request)
+        return await _own_page(services, request)
     if call.action == "models":
-        return Answer.json(await asyncio.to_thread(_models, services, request, unquote(call.name)))
+        lists = await services.model_lists.get(providers_to_ask(services.config), seconds=_LIST_SECONDS)
+        return Answer.json(await asyncio.to_thread(_models, services, lists, request, unquote(call.name)))
     if call.action == "search":
         admission.check_search(request, call, services.config)
         return None
     return await _stored_response(services, request, call)
 
 
-def _own_page(services: Services, request: Incoming) -> Answer:
+async def _own_page(services: Services, request: Incoming) -> Answer:
+    if request.path == admission.STATUS_PAGE and services.status_page:
+        return await services.status_page(request)
     if request.path == "/metrics":
         return Answer(200, services.metrics.render(), content_type=metrics.CONTENT_TYPE.encode())
     if request.path == "/healthz":
@@ -34,10 +40,10 @@ def _own_page(services: Services, request: Incoming) -> Answer:
     raise Failure(404, "The request's path was changed to one that Crosswire does not serve.")
 
 
-def _models(services: Services, request: Incoming, name: str) -> Json:
+def _models(services: Services, lists: dict[str, Listing], request: Incoming, name: str) -> Json:
     """The model called `name`, or all of them if that is empty."""
     wire = endpoints.wire_of(request)
-    catalogue = Catalogue(services.config, wire, services.windows.known)
+    catalogue = Catalogue(services.config, wire, services.windows.known, lists)
     if codex_catalogue.is_asked_for(request):
         if not name:
             return codex_catalogue.list_models(catalogue)

@@ -8,6 +8,7 @@ from crosswire.addon.gateway.unpriced import budget_gaps
 from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.provider.auth import Logins
 from crosswire.addon.provider.lessons import Lessons
+from crosswire.addon.provider.model_lists import ModelLists
 from crosswire.addon.provider.server_window import ServerWindows
 from crosswire.addon.routing.estimates import Estimates
 from crosswire.addon.routing.failover import Balancer
@@ -30,6 +31,7 @@ class Services:
         self.estimates = Estimates()
         self.logins = Logins()
         self.windows = ServerWindows(send)
+        self.model_lists = ModelLists(send)
         self.absent_counters: set[tuple[Endpoint, str]] = set()  # Token counters, each with a model's name.
         self.metrics = Metrics()
         self._store = open_store(config.store, config.store_days, config.store_bytes)
