@@ -18,6 +18,7 @@ from crosswire.addon.store import data_folder
 from crosswire.protocol import jsonio
 
 READY = "Crosswire is ready."
+CLOSING = "Crosswire served "
 
 _LOGS_KEPT = 20
 
@@ -39,6 +40,14 @@ class Proxy:
             with self.log.open("ab") as log:
                 log.write(errors)
             raise click.ClickException(f"The proxy did not start; the reason is in {self.log}.")
+
+    def closing_line(self) -> str | None:
+        """What the proxy wrote to its log as it ended. None if it is still running, or failed."""
+        with suppress(OSError):
+            for line in reversed(self.log.read_text(errors="replace").splitlines()):
+                if line.startswith(CLOSING):
+                    return line
+        return None
 
 
 @contextmanager

@@ -12,10 +12,15 @@ from mitmproxy import ctx
 from mitmproxy.addonmanager import Loader
 
 from crosswire.addon.cli import run_folder
-from crosswire.addon.cli.background import READY
+from crosswire.addon.cli.background import CLOSING, READY
+from crosswire.addon.mitm.layer import ADDON_NAME
+from crosswire.addon.telemetry.activity import closing_line
+from crosswire.addon.telemetry.usage import Outcome
 from crosswire.protocol import jsonio
 
 _GRACE_SECONDS = 5
+
+_outcomes: list[Outcome] = []
 
 
 def load(loader: Loader) -> None:
@@ -27,6 +32,7 @@ def load(loader: Loader) -> None:
 
 
 async def running() -> None:
+    ctx.master.addons.get(ADDON_NAME).traffic.gateway.services.activity.observers.append(_outcomes.append)
     await _take_over_listener()
     print(READY, file=sys.stderr, flush=True)
     # The parent reads stderr until it closes. This closes it, and sends later errors to the log.
@@ -35,6 +41,7 @@ async def running() -> None:
 
 
 def done() -> None:
+    print(f"{CLOSING}{closing_line(_outcomes)}.", flush=True)
     run_folder.remove(Path(ctx.options.run_folder))
 
 

@@ -11,8 +11,10 @@ from contextlib import suppress
 import click
 
 from crosswire.addon.cli import background, clients, environment, trust
+from crosswire.addon.cli.launch import LOOPBACK
 from crosswire.addon.cli.start import Start
 from crosswire.addon.config import Config
+from crosswire.addon.gateway.unpriced import budget_gaps
 
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGBREAK")
 _PASSED_ON = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
@@ -30,7 +32,14 @@ def run(config: Config, command: Sequence[str]) -> int:
         start = Start(config, program, list(command[1:]), dict(os.environ), added, proxy.folder)
         clients.prepare(start)
         click.echo(f"Crosswire routes by {config.path}, and logs to {proxy.log}", err=True)
+        click.echo(f"Its status page is at http://{LOOPBACK}:{proxy.port}/", err=True)
+        for gap in budget_gaps(config):
+            click.echo(gap, err=True)
         status = _wait_for(start, proxy)
+    closing_line = proxy.closing_line()
+    if closing_line:
+        with suppress(OSError):  # The terminal may be gone.
+            click.echo(closing_line, err=True)
     if status < 0:
         # A signal ended the program, so end by the same one. A shell leaves a loop for Ctrl-C, but not for status 130.
         with suppress(OSError):

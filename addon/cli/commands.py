@@ -25,6 +25,7 @@ from crosswire.addon.cli.offered import Offered
 from crosswire.addon.cli.options import FILE, routes_option, users_routes
 from crosswire.addon.config import ConfigError, json_schema, load_config
 from crosswire.addon.config.routes_file import SHIPPED
+from crosswire.addon.gateway.unpriced import budget_gaps
 from crosswire.addon.telemetry.usage import Grouping
 from crosswire.protocol import Json, Protocol, WireError, jsonio
 from crosswire.translation import Failure
@@ -142,6 +143,8 @@ def check(routes: Path, model: str | None, probe: bool) -> int:
     """Validate the routes, and show where MODEL would go and why."""
     config = load_config(routes)
     click.echo(f"{routes} is valid.")
+    for gap in budget_gaps(config):
+        click.echo(gap)
     if not model:
         checking.outline(config)
     elif not checking.explain(config, model):

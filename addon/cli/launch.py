@@ -36,10 +36,20 @@ def serve(routes: Path, *, host: str, port: int, web: bool, web_port: int, more_
             options += ["--web-port", str(web_port)]
     os.environ.update(environment.no_proxy(os.environ))  # A company's proxy cannot reach a local provider.
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    if port:
+        click.echo(f"The status page is at {_page_address(host, port)}")
     if web:
         mitmweb([*options, *more_options])
     else:
         mitmdump([*options, *more_options])
+
+
+def _page_address(host: str, port: int) -> str:
+    if host in ("", "0.0.0.0", "::"):
+        host = LOOPBACK
+    if ":" in host:
+        host = f"[{host}]"
+    return f"http://{host}:{port}/"
 
 
 def _mode_options(port: int) -> list[str]:

@@ -57,7 +57,7 @@ def test_a_client_of_one_vendor_reaches_another_provider_and_its_usage_is_on_rec
     done = user.run("run", "--", python, option, guard + script, model, env=inherited)
     assert json.loads(done.stdout)["content"][0]["text"] == "Hello from the provider."
     assert provider.requests[0].headers["authorization"] == f"Bearer {PROVIDER_KEY}"
-    [line] = done.stderr.splitlines()
+    line, _status_page, _closing_line = done.stderr.splitlines()
     assert str(user.routes_file) in line
     log = Path(line.rpartition(" ")[2])
     assert "status=200" in log.read_text() and log.stat().st_mode & 0o077 == 0
