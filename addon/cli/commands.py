@@ -16,10 +16,12 @@ from crosswire.addon.cli import (
     clients,
     environment,
     launch,
+    models,
     probing,
     translating,
     trust,
     usage_report,
+    use,
 )
 from crosswire.addon.cli.offered import Offered
 from crosswire.addon.cli.options import FILE, routes_option, users_routes
@@ -188,3 +190,7 @@ def usage(routes: Path, days: int | None, by: Sequence[Grouping], as_json: bool)
     """Show tokens, cache hits and cost."""
     groupings = list(dict.fromkeys(by))
     usage_report.show(load_config(routes), days, groupings, as_json=as_json)
+
+
+crosswire.add_command(models.models)
+crosswire.add_command(use.use)

@@ -2,9 +2,10 @@
 
 from functools import cached_property
 
+from crosswire.addon.cli.models_lookup import catalogue_for_start
 from crosswire.addon.cli.start import tell
 from crosswire.addon.config import Choice, Config
-from crosswire.addon.gateway import catalogue
+from crosswire.addon.gateway.catalogue import Catalogue
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.routing.routes import missing_key, plan
 from crosswire.translation import Failure
@@ -21,8 +22,7 @@ class Offered:
     @cached_property
     def names(self) -> list[str]:
         """The user's models, for a client's picker. The first is the default."""
-        names = catalogue.Catalogue(self._config, self._wire, lambda _: None).routed_names()
-        return [name for name in dict.fromkeys(names) if self.is_usable(name)]
+        return self._catalogue.usable_names()
 
     @property
     def may_reach_original(self) -> bool:
@@ -47,7 +47,7 @@ class Offered:
     def window(self, model: str) -> int | None:
         destination = self.destination(model)
         if destination and destination.kind == "configured":
-            return catalogue.context_window(destination)
+            return self._catalogue.window(destination)
         return None
 
     def describe(self, model: str) -> str:
@@ -75,6 +75,10 @@ class Offered:
             return model
         tell(f"`{model}` has no route or key, so {self.names[0]} is the default; `crosswire use MODEL` sets another.")
         return self.names[0]
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return catalogue_for_start(self._config, self._wire)
 
     def _first_destination(self, model: str) -> Destination:
         return plan(self._config, model, self._wire.name, ANY_VENDOR).destinations[0]

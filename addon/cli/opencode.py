@@ -21,18 +21,19 @@ _USUAL_OUTPUT_LIMIT = 32_000
 def prepare(start: Start) -> None:
     given = parse_settings(start.inherited.get(_VARIABLE, "")) or {}
     users = merged(_saved_settings(start), given)
-    offered = Offered(start.config, CLAUDE_CODE)
+    by_vendor = {vendor: Offered(start.config, wire) for vendor, wire in _VENDORS.items()}
+    offered = by_vendor[CLAUDE_CODE.vendor]
     settings = _routing(start, offered, users)
     names = list(offered.names)
 
     typed = start.option(*_MODEL_OPTION)
     chosen = typed or str(users.get("model") or "") or _last_used(start) or _usual_model(offered)
     provider, _, model = chosen.partition("/")
-    works_as_it_is = _offered_through(start, provider).is_usable(model)
+    works_as_it_is = by_vendor.get(provider, offered).is_usable(model)
     if works_as_it_is and provider == _OWN_PROVIDER:
         names.append(model)
     elif model and works_as_it_is and provider not in settings.get("disabled_providers", ()):
-        settings = merged(settings, _window_of(start, provider, model))
+        settings = merged(settings, _window_of(by_vendor.get(provider, offered), provider, model))
         if chosen == _USUAL_MODEL:
             settings["model"] = chosen
     elif typed:  # It is one of Crosswire's names, such as PRESET/MODEL.
@@ -45,7 +46,7 @@ def prepare(start: Start) -> None:
 
     for vendor in _VENDORS:
         for name in USUAL_NAMES[vendor]:
-            settings = merged(settings, _window_of(start, vendor, name))
+            settings = merged(settings, _window_of(by_vendor[vendor], vendor, name))
     if names:
         settings = merged(settings, {"provider": {_OWN_PROVIDER: _own_provider(offered, names)}})
     # What the user says of a model, such as its window, stays.
@@ -71,10 +72,6 @@ def _usual_model(offered: Offered) -> str:
     return ""
 
 
-def _offered_through(start: Start, provider: str) -> Offered:
-    return Offered(start.config, _VENDORS.get(provider, CLAUDE_CODE))
-
-
 def _own_provider(offered: Offered, names: list[str]) -> Json:
     return {
         "name": "Crosswire",
@@ -92,8 +89,8 @@ def _modalities(offered: Offered, model: str) -> Json:
     return {"input": inputs, "output": ["text"]}
 
 
-def _window_of(start: Start, provider: str, model: str) -> Json:
-    limit = _limit(_offered_through(start, provider), model)
+def _window_of(offered: Offered, provider: str, model: str) -> Json:
+    limit = _limit(offered, model)
     if not limit:
         return {}
     return {"provider": {provider: {"models": {model: limit}}}}
