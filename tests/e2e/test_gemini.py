@@ -9,7 +9,7 @@ from tests.support.protocols import CHAT, MESSAGES, PATHS, question
 from tests.support.proxy import PROVIDER_KEY, routes_to
 from tests.support.replies import Answer, Call
 from tests.support.server import Raw
-from tests.translation.gemini import OTHERS, SIGNATURE, call, chunk, frames, user
+from tests.translation.gemini import OTHERS, chunk, frames, user
 
 BODY = {"contents": [user("Hi")]}
 
@@ -79,11 +79,11 @@ def test_a_gemini_provider_gets_the_model_and_the_stream_in_its_url(proxy, provi
 
 
 def test_a_chat_clients_signatures_are_kept_in_the_store(proxy, provider):
-    provider.script = lambda request: Raw.json(chunk(call() | {"thoughtSignature": SIGNATURE}, reason="STOP"))
+    provider.script = lambda request: Answer(reasoning="Hm", calls=[Call("weather", {})])
     body = question(CHAT, "gemini-3-flash")
     body["messages"].append(httpx2.post(proxy.url + PATHS[CHAT], json=body).json()["choices"][0]["message"])
     httpx2.post(proxy.url + PATHS[CHAT], json=body)
-    assert provider.requests[1].body["contents"][1]["parts"][0]["thoughtSignature"] == SIGNATURE
+    assert provider.requests[1].body["contents"][1]["parts"][0]["thoughtSignature"] == provider.sign("Hm")
 
 
 def test_googles_counter_gets_a_whole_request(proxy, provider):

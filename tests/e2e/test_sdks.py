@@ -7,10 +7,21 @@ import anthropic
 import httpx2
 import openai
 import pytest
+from google import genai
 
 from tests.support import transcript
 from tests.support.certificates import Authority
-from tests.support.protocols import CHAT, MESSAGES, PATHS, PROTOCOLS, RESPONSES, VENDORS, question
+from tests.support.protocols import (
+    ALL_PROTOCOLS,
+    CHAT,
+    GEMINI,
+    MESSAGES,
+    RESPONSES,
+    VENDORS,
+    on_the_wire,
+    path_of,
+    question,
+)
 from tests.support.provider import Provider
 from tests.support.proxy import PROVIDER_KEY, routes_to
 from tests.support.replies import Answer, Call, Usage
@@ -26,8 +37,8 @@ ANSWERS = [
     Answer("Lima is the warmest ☀.", "That is all three.", usage=Usage(input=1000, output=30, cached=900)),
 ]
 
-each_client = pytest.mark.parametrize("client_protocol", PROTOCOLS)
-each_provider = pytest.mark.parametrize("provider_protocol", PROTOCOLS)
+each_client = pytest.mark.parametrize("client_protocol", ALL_PROTOCOLS)
+each_provider = pytest.mark.parametrize("provider_protocol", ALL_PROTOCOLS)
 
 
 @dataclass
@@ -106,9 +117,8 @@ def messages_loop(client, model, stream):
             reply = client.messages.create(**request)
         if reply.stop_reason != "tool_use":
             cached = reply.usage.cache_read_input_tokens
-            return Outcome(
-                reply.content[-1].text, Usage(reply.usage.input_tokens + cached, reply.usage.output_tokens, cached)
-            )
+            text = "".join(block.text for block in reply.content if block.type == "text")
+            return Outcome(text, Usage(reply.usage.input_tokens + cached, reply.usage.output_tokens, cached))
         results = [
             {"type": "tool_result", "tool_use_id": block.id, "content": WEATHER[block.input["city"]]}
             for block in reply.content
@@ -117,18 +127,45 @@ def messages_loop(client, model, stream):
         request["messages"] += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": results}]
 
 
+def gemini_loop(client, model, stream):
+    config = {
+        "tools": [{"function_declarations": [{"name": "weather", "parameters_json_schema": SCHEMA}]}],
+        "thinking_config": {"include_thoughts": True},
+    }
+    chat = client.chats.create(model=model, config=config)
+    message = TASK["content"]
+    while True:
+        chunks = list(chat.send_message_stream(message)) if stream else [chat.send_message(message)]
+        calls = [call for chunk in chunks for call in chunk.function_calls or ()]
+        if not calls:
+            usage = chunks[-1].usage_metadata
+            output = usage.candidates_token_count + (usage.thoughts_token_count or 0)
+            text = "".join(chunk.text or "" for chunk in chunks)
+            return Outcome(text, Usage(usage.prompt_token_count, output, usage.cached_content_token_count))
+        message = [
+            genai.types.Part.from_function_response(name=call.name, response={"output": WEATHER[call.args["city"]]})
+            for call in calls
+        ]
+
+
+def sdk_for(protocol, http_client):
+    if protocol == GEMINI:
+        return genai.Client(api_key=KEY, vertexai=False)
+    sdk = anthropic.Anthropic if protocol == MESSAGES else openai.OpenAI
+    return sdk(api_key=KEY, max_retries=0, http_client=http_client)
+
+
 def check_tool_loop(client_protocol, provider, model, *, stream=True, http_client=None):
     answers = iter(ANSWERS)
     provider.reset(lambda _: next(answers))
-    sdk = anthropic.Anthropic if client_protocol == MESSAGES else openai.OpenAI
-    loop = {RESPONSES: responses_loop, CHAT: chat_loop, MESSAGES: messages_loop}[client_protocol]
-    with sdk(api_key=KEY, max_retries=0, http_client=http_client) as client:
+    loop = {RESPONSES: responses_loop, CHAT: chat_loop, MESSAGES: messages_loop, GEMINI: gemini_loop}[client_protocol]
+    with sdk_for(client_protocol, http_client) as client:
         assert loop(client, model, stream) == Outcome(ANSWERS[-1].text, ANSWERS[-1].usage)
 
     first, second, last = provider.requests
     assert last.protocol in model
     assert list(transcript.results(last.protocol, last.body).values()) == list(WEATHER.values())
-    signed = [(answer.reasoning, provider.sign(answer.reasoning)) for answer in ANSWERS[:2]]
+    signed = [provider.replayed(last.protocol, answer.reasoning) for answer in ANSWERS[:2]]
     assert transcript.reasoning(last.protocol, last.body) == signed
     assert shares_prefix(first.body, second.body)
     assert shares_prefix(second.body, last.body)
@@ -149,7 +186,7 @@ def tls_providers(authority, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def proxy(start_proxy, provider, tls_providers):
-    routes = routes_to(provider)
+    routes = routes_to(provider, protocols=ALL_PROTOCOLS)
     for name, other in tls_providers.items():
         more = routes_to(other, name=f"{name}-")
         routes["providers"] |= more["providers"]
@@ -167,6 +204,7 @@ def by_https_proxy(bare_environment, proxy):
 def by_base_url(bare_environment, proxy):
     bare_environment.setenv("OPENAI_BASE_URL", f"{proxy.url}/v1")
     bare_environment.setenv("ANTHROPIC_BASE_URL", proxy.url)
+    bare_environment.setenv("GOOGLE_GEMINI_BASE_URL", proxy.url)
 
 
 @each_provider
@@ -199,8 +237,9 @@ def test_either_http_version_reaches_a_tls_provider_whether_or_not_it_offers_htt
 
 @each_client
 def test_a_provider_with_an_untrusted_certificate_gets_nothing(by_https_proxy, tls_providers, client_protocol):
-    url = VENDORS[client_protocol] + PATHS[client_protocol]
-    reply = httpx2.post(url, json=question(client_protocol, f"untrusted-{CHAT}/m"))
+    model = f"untrusted-{CHAT}/m"
+    url = VENDORS[client_protocol] + path_of(client_protocol, model)
+    reply = httpx2.post(url, json=on_the_wire(client_protocol, question(client_protocol, model)))
     assert reply.status_code == 502
     assert "certificate" in reply.json()["error"]["message"].lower()
     assert not tls_providers["untrusted"].requests

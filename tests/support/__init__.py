@@ -11,10 +11,11 @@
         assert provider.requests[0].body["model"] == "m"
 
 provider.py      `Provider`, the `Request` that it records, and the script that answers
-replies.py       `Answer`, a reply in no protocol, and its rendering in each
 server.py        `Raw`, a reply as bytes and faults, and the HTTP server that plays it
+replies.py       `Answer`, a reply in no protocol, and its rendering in each
 vendor_rules.py  what a real vendor would refuse
 transcript.py    what a request holds, whatever its protocol
+gemini_*.py      the Gemini protocol's part of those three
 proxy.py         `Proxy`, a mitmdump or mitmweb process
 
 None of it imports the product, so that the two cannot agree on a mistake.

@@ -1,30 +1,46 @@
-"""A scripted provider of all three protocols, told apart by the path."""
+"""A scripted provider of all four protocols, told apart by the path."""
 
 import base64
 import hmac
 import json
+import re
 import secrets
 import traceback
 from dataclasses import dataclass, field, replace
+from urllib.parse import unquote
 
 from tests.support import replies
-from tests.support.protocols import MESSAGES, PATHS
+from tests.support.protocols import GEMINI, MESSAGES, PATHS
 from tests.support.replies import Answer
 from tests.support.server import HttpRequest, Raw, Server
 from tests.support.vendor_rules import broken_rules
 
+_GEMINI_PATH = re.compile(r"/models/([^?]+):(generateContent|streamGenerateContent\?alt=sse)")
+
 
 @dataclass(eq=False, kw_only=True)
 class Request(HttpRequest):
-    protocol: str | None  # None on any path but the three that generate.
+    protocol: str | None  # None on any path but those that generate.
     body: dict | None = field(repr=False)
+
+    @property
+    def model(self):
+        if self.protocol == GEMINI:
+            return unquote(_GEMINI_PATH.search(self.path)[1])
+        return self.body["model"]
+
+    @property
+    def wants_stream(self):
+        if self.protocol == GEMINI:
+            return ":streamGenerateContent" in self.path
+        return bool(self.body.get("stream"))
 
     def frames(self, answer):
         """The stream that `answer` would be, to cut up for a `Raw`."""
-        return replies.frames(self.protocol, answer, self.body["model"])
+        return replies.frames(self.protocol, answer, self.model)
 
     def error(self, status, message, *, kind="api_error", code=None, headers=()):
-        return Raw.json(replies.error(self.protocol, message, kind, code), status, headers)
+        return Raw.json(replies.error(self.protocol, message, kind, code, status), status, headers)
 
 
 def greet(request):
@@ -58,9 +74,15 @@ class Provider(Server):
         self._issued[signature] = reasoning
         return signature
 
+    def replayed(self, protocol, reasoning):
+        """What `transcript.reasoning` finds once this reasoning has come back."""
+        return (None if protocol == GEMINI else reasoning), self.sign(reasoning)
+
     def _answer(self, http):
         path = http.path.partition("?")[0]
         protocol = next((name for name, end in PATHS.items() if path.endswith(end.removeprefix("/v1"))), None)
+        if _GEMINI_PATH.search(http.path):
+            protocol = GEMINI
         request = Request(**vars(http), protocol=protocol, body=None)
         if self.record:
             self.requests.append(request)
@@ -86,8 +108,9 @@ class Provider(Server):
     def _render(self, request, reply):
         if isinstance(reply, Raw):
             return reply
-        if reply.reasoning and not reply.signature:
+        is_signed = reply.reasoning or (reply.calls and request.protocol == GEMINI)  # Gemini 3 signs every step.
+        if is_signed and not reply.signature:
             reply = replace(reply, signature=self.sign(reply.reasoning))
-        if request.body.get("stream"):
+        if request.wants_stream:
             return Raw(request.frames(reply))
-        return Raw.json(replies.whole(request.protocol, reply, request.body["model"]))
+        return Raw.json(replies.whole(request.protocol, reply, request.model))

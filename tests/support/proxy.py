@@ -23,18 +23,18 @@ NO_METADATA = {
 }
 
 
-def routes_to(provider, settings=(), *, name=""):
+def routes_to(provider, settings=(), *, name="", protocols=PROTOCOLS):
     """Routes that send the model "`name`PROTOCOL/MODEL" to `provider`, as MODEL, in that protocol.
 
-    `settings` are added to each of the three provider entries, which are called "`name`PROTOCOL".
+    `settings` are added to each of the provider entries, which are called "`name`PROTOCOL".
     """
     entry = {"base_url": f"{provider.url}/v1", "api_key": PROVIDER_KEY, **dict(settings)}
     return {
         "offline": True,
-        "providers": {name + protocol: {"protocol": protocol, **entry} for protocol in PROTOCOLS},
+        "providers": {name + protocol: {"protocol": protocol, **entry} for protocol in protocols},
         "routes": [
             {"model_regex": f"^{name}{protocol}/(.+)$", "provider": name + protocol, "upstream_model": r"\1"}
-            for protocol in PROTOCOLS
+            for protocol in protocols
         ],
     }
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from secrets import token_hex
 from typing import Literal
 
-from tests.support.protocols import CHAT, MESSAGES, RESPONSES
+from tests.support import gemini_replies
+from tests.support.protocols import CHAT, GEMINI, MESSAGES, RESPONSES
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,14 @@ class Answer:
 
 
 def whole(protocol, answer, model="scripted"):
-    return {RESPONSES: _response, CHAT: _completion, MESSAGES: _message}[protocol](answer, model)
+    renderers = {RESPONSES: _response, CHAT: _completion, MESSAGES: _message, GEMINI: gemini_replies.whole}
+    return renderers[protocol](answer, model)
 
 
 def frames(protocol, answer, model="scripted"):
     """The stream as a list of SSE frames, with one word in each delta."""
+    if protocol == GEMINI:
+        return gemini_replies.frames(answer, model, _words)
     reply = whole(protocol, answer, model)
     if protocol == CHAT:
         return [*(f"data: {json.dumps(chunk)}\n\n".encode() for chunk in _chunks(reply)), b"data: [DONE]\n\n"]
@@ -52,7 +56,9 @@ def frame(event):
     return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
 
 
-def error(protocol, message, kind="invalid_request_error", code=None):
+def error(protocol, message, kind="invalid_request_error", code=None, status=400):
+    if protocol == GEMINI:
+        return gemini_replies.error(status, message)
     if protocol == MESSAGES:
         return {"type": "error", "error": {"type": kind, "message": message}}
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}

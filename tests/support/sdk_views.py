@@ -12,9 +12,10 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import Field, TypeAdapter
 
-from tests.support.protocols import CHAT, MESSAGES, RESPONSES
+from tests.support import gemini_views
+from tests.support.protocols import CHAT, GEMINI, MESSAGES, RESPONSES
 
-API_ERRORS = (openai.APIError, anthropic.APIError)
+API_ERRORS = (openai.APIError, anthropic.APIError, gemini_views.APIError)
 _WHOLE = {MESSAGES: anthropic.types.Message, CHAT: ChatCompletion, RESPONSES: Response}
 _EVENT = {MESSAGES: anthropic.types.RawMessageStreamEvent, CHAT: ChatCompletionChunk, RESPONSES: ResponseStreamEvent}
 _adapter = cache(TypeAdapter)
@@ -39,12 +40,17 @@ def events(stream):
 
 
 def check_whole(protocol, reply):
-    _adapter(_WHOLE[protocol]).validate_json(json.dumps(reply), strict=True)
+    if protocol == GEMINI:
+        gemini_views.check(reply)
+    else:
+        _adapter(_WHOLE[protocol]).validate_json(json.dumps(reply), strict=True)
 
 
 def check_events(protocol, stream):
     for event in events(stream):
-        if event != {"type": "ping"}:  # The SDK skips it, and so has no type for it.
+        if protocol == GEMINI:
+            gemini_views.check(event)
+        elif event != {"type": "ping"}:  # The SDK skips it, and so has no type for it.
             _event_adapter(protocol).validate_json(json.dumps(event), strict=True)
 
 
@@ -66,6 +72,8 @@ def _client(sdk):
 
 def collect(protocol, stream):
     """The whole reply that the SDK's accumulator builds. Raises what the SDK raises."""
+    if protocol == GEMINI:
+        return gemini_views.collect(stream)
     _next_body.append(stream)
     if protocol == MESSAGES:
         with _client(anthropic.Anthropic).messages.stream(model="m", max_tokens=1, messages=[]) as reading:
@@ -96,6 +104,8 @@ def _check_lifecycle(stream):
 
 
 def see(protocol, reply):
+    if protocol == GEMINI:
+        return Seen(**gemini_views.see(reply))
     usage = reply.get("usage") or {}
     if protocol == MESSAGES:
         blocks = reply["content"]

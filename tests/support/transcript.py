@@ -1,9 +1,12 @@
 """What a request's body holds, read the same way whatever its protocol."""
 
-from tests.support.protocols import CHAT, MESSAGES, RESPONSES
+from tests.support import gemini_transcript
+from tests.support.protocols import CHAT, GEMINI, MESSAGES, RESPONSES
 
 
 def history(protocol, body):
+    if protocol == GEMINI:
+        return gemini_transcript.history(body)
     turns = body["input" if protocol == RESPONSES else "messages"]
     return [{"role": "user", "content": turns}] if isinstance(turns, str) else turns
 
@@ -18,6 +21,8 @@ def text(content):
 
 def nodes(protocol, body):
     """Every message, item and content part of the history, those in tool results too."""
+    if protocol == GEMINI:
+        return gemini_transcript.nodes(body)
 
     def walk(content):
         for node in parts(content):
@@ -31,6 +36,8 @@ def nodes(protocol, body):
 
 def tools(protocol, body):
     """The JSON Schema of each function tool, by name."""
+    if protocol == GEMINI:
+        return gemini_transcript.tools(body)
     declared = [tool.get("function", tool) for tool in body.get("tools") or []]
     key = "input_schema" if protocol == MESSAGES else "parameters"
     return {tool["name"]: tool[key] for tool in declared if key in tool and "name" in tool}
@@ -38,6 +45,8 @@ def tools(protocol, body):
 
 def results(protocol, body):
     """The text of each tool result, by call id."""
+    if protocol == GEMINI:
+        return gemini_transcript.results(body)
     key, content = {
         RESPONSES: ("call_id", "output"),
         CHAT: ("tool_call_id", "content"),
@@ -47,7 +56,9 @@ def results(protocol, body):
 
 
 def reasoning(protocol, body):
-    """Each replayed piece of signed reasoning, as (text, signature)."""
+    """Each replayed piece of signed reasoning, as (text, signature). Gemini takes back no text, so that is None."""
+    if protocol == GEMINI:
+        return [(None, signature) for signature in gemini_transcript.signatures(body)]
     found = []
     for node in nodes(protocol, body):
         if node.get("type") == "thinking":
@@ -60,6 +71,8 @@ def reasoning(protocol, body):
 
 def images(protocol, body):
     """Each image that the model would see as one, as a URL."""
+    if protocol == GEMINI:
+        return gemini_transcript.images(body)
     found = []
     for node in nodes(protocol, body):
         match protocol, node:

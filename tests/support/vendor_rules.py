@@ -12,8 +12,8 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsStr
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 from typing_extensions import is_typeddict
 
-from tests.support import transcript
-from tests.support.protocols import CHAT, MESSAGES, RESPONSES
+from tests.support import gemini_rules, gemini_transcript, transcript
+from tests.support.protocols import CHAT, GEMINI, MESSAGES, RESPONSES
 from tests.support.transcript import history, parts
 
 # The SDKs' fields, and those that the vendors take although their SDKs do not list them.
@@ -38,6 +38,8 @@ def broken_rules(protocol, request, *, third_party=False, issued=None):
     A `third_party` knows the protocol's core but not its vendor's dialect. `issued` maps each signature that the
     provider gave out to its reasoning text; without it any signature will do.
     """
+    if protocol == GEMINI:
+        return gemini_rules.broken_rules(request, issued)
     if not request.get("model") or not request.get("input" if protocol == RESPONSES else "messages"):
         return ["a model and at least one message are required"]
     own_rules = {RESPONSES: _responses, CHAT: _chat, MESSAGES: _messages}[protocol]
@@ -63,6 +65,8 @@ def shares_prefix(earlier, later):
 
 def prompt(request):
     """The pieces of the prompt in the order in which a model reads them, less the cache markers."""
+    if "contents" in request:
+        return [json.dumps(piece) for piece in gemini_transcript.prompt(request)]
     pieces = [*(request.get("tools") or []), request.get("instructions"), *parts(request.get("system"))]
     for turn in history(RESPONSES if "input" in request else CHAT, request):
         # A marker needs a block to sit on, so a string and a single text block are the same prompt.

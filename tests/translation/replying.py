@@ -5,17 +5,22 @@ from itertools import product
 
 from crosswire.translation import Context, Exchange, Target
 from tests.support import sdk_views
-from tests.support.protocols import CHAT, PROTOCOLS, question
+from tests.support.protocols import ALL_PROTOCOLS, CHAT, GEMINI, PROTOCOLS, question
 
 ROUTES = list(product(PROTOCOLS, PROTOCOLS))
 PAIRS = [(client, provider) for client, provider in ROUTES if client != provider]
+ALL_ROUTES = list(product(ALL_PROTOCOLS, ALL_PROTOCOLS))
+ALL_PAIRS = [(client, provider) for client, provider in ALL_ROUTES if client != provider]
 DONE = b"data: [DONE]\n\n"
 CHAT_USAGE = {"prompt_tokens": 10, "completion_tokens": 5}
+_TELL_ALL = {
+    CHAT: {"stream_options": {"include_usage": True}},
+    GEMINI: {"generationConfig": {"thinkingConfig": {"includeThoughts": True}}},
+}
 
 
 def exchange(client, provider, fields=None, target=None, seed="seed"):
-    usage = {"stream_options": {"include_usage": True}} if client == CHAT else {}
-    request = question(client, "m", stream=True) | usage | (fields or {})
+    request = question(client, "m", stream=True) | _TELL_ALL.get(client, {}) | (fields or {})
     return Exchange(client, provider, request, Context(seed, 1_800_000_000, target or Target()))
 
 

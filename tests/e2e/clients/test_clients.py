@@ -8,7 +8,7 @@ import pytest
 from tests.e2e.clients import agents
 from tests.e2e.clients.agents import PICTURE, call
 from tests.support import transcript
-from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
+from tests.support.protocols import ALL_PROTOCOLS, CHAT, GEMINI, MESSAGES, PROTOCOLS, RESPONSES
 from tests.support.provider import Provider
 from tests.support.proxy import routes_to
 from tests.support.replies import Answer, Usage
@@ -30,6 +30,8 @@ def play(provider, *steps):
     def script(request):
         if b"You are a title generator" in request.content:  # OpenCode's, sent beside its first request.
             return Answer("A title")
+        if not request.protocol:  # A count of tokens.
+            return request.error(404, "No such path.")
         session.append(request)
         return steps[len(session) - 1](request)
 
@@ -40,7 +42,7 @@ def play(provider, *steps):
 def everything_to(provider, protocol):
     """Whatever model a client asks for, it gets the third party's."""
     route = {"model": "*", "provider": protocol, "upstream_model": "third-party-model"}
-    return routes_to(provider) | {"routes": [route]}
+    return routes_to(provider, protocols=ALL_PROTOCOLS) | {"routes": [route]}
 
 
 @pytest.fixture(scope="module", params=PROTOCOLS)
@@ -75,7 +77,16 @@ def assert_prefixes_are_shared(requests):
     ],
 )
 def test_a_client_reads_edits_views_compacts_and_goes_on(client, proxy, provider, provider_protocol, project):
-    agent = client(project)
+    check_whole_session(client(project), proxy, provider, provider_protocol)
+
+
+@pytest.mark.parametrize("client", [agents.ClaudeCode, agents.CodexDefault, agents.OpenCode])
+def test_a_client_does_the_same_on_gemini(client, start_proxy, provider, project):
+    check_whole_session(client(project), start_proxy(everything_to(provider, GEMINI)), provider, GEMINI)
+
+
+def check_whole_session(agent, proxy, provider, provider_protocol):
+    project = agent.project
     thoughts = ["Two things at once.", "Now the edit.", "Now the picture — naïvely."]
     session = play(
         provider,
@@ -87,7 +98,7 @@ def test_a_client_reads_edits_views_compacts_and_goes_on(client, proxy, provider
         lambda r: Answer("Filling up.", calls=[agent.shell(r, "echo full")], usage=FULL_WINDOW),
         lambda r: Answer(f"<summary>{SUMMARY}</summary>"),
         lambda r: Answer("Going on.", "One more step.", calls=[agent.shell(r, "cp greeting.txt after.txt")]),
-        lambda r: Answer(DONE),
+        lambda r: Answer(DONE, "That was all."),
     )
 
     assert DONE in agent.run(proxy)
@@ -97,7 +108,7 @@ def test_a_client_reads_edits_views_compacts_and_goes_on(client, proxy, provider
     assert [sum(text in result for result in results(after_reading)) for text in ("hello world", "6042")] == [1, 1]
     assert (project / "greeting.txt").read_text() == "goodbye world\n"
     assert transcript.images(provider_protocol, after_viewing.body) == [f"data:image/png;base64,{PICTURE}"]
-    signed = [(thought, provider.sign(thought)) for thought in thoughts]
+    signed = [provider.replayed(provider_protocol, thought) for thought in thoughts]
     assert transcript.reasoning(provider_protocol, after_viewing.body) == signed
     assert_prefixes_are_shared(session[:4])
 

@@ -27,7 +27,7 @@ def answers(draw):
     return Answer(
         text=draw(_words),
         reasoning=draw(_words),
-        signature=f"signature{draw(st.integers(0, 99))}",
+        signature=f"signature{draw(st.integers(0, 99)):03}",  # Gemini's must be base64.
         calls=calls,
         ending="finished" if calls else draw(st.sampled_from(("finished", "limit", "filtered"))),
         usage=Usage(cached + draw(st.integers(1, 1000)), draw(st.integers(1, 1000)), cached),
