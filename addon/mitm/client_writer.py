@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 
-from mitmproxy import ctx, http
+from mitmproxy import http
 from mitmproxy.flow import Error
 from mitmproxy.proxy.layers import http as layers
 from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
@@ -17,7 +17,7 @@ from mitmproxy.utils import human
 from crosswire.addon import web
 from crosswire.addon.config import Config
 from crosswire.addon.ingress.request import Answer
-from crosswire.addon.mitm import responses
+from crosswire.addon.mitm import responses, settings
 from crosswire.addon.mitm.client_socket import ReplySocket
 from crosswire.addon.telemetry.transcript import Transcript
 from crosswire.protocol import Header
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 def exceeds_body_size_limit(size: int) -> bool:
-    limit = human.parse_size(ctx.options.body_size_limit)
+    limit = human.parse_size(settings.option("body_size_limit"))
     return limit is not None and size > limit
 
 
@@ -123,7 +123,7 @@ class ClientWriter:
         response = self._response
         if response.stream:
             self._unsent_head = self._socket.frame_head(response, has_body=True)
-        needs_content = not response.stream or ctx.options.store_streamed_bodies or self._keeps_flows
+        needs_content = not response.stream or settings.option("store_streamed_bodies") or self._keeps_flows
         if needs_content and self._kept is None:
             self._kept = bytearray()
         self._is_watched = self._kept is not None or callable(response.stream)

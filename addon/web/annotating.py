@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from mitmproxy import ctx, http
 from mitmproxy.flow import Error
@@ -23,8 +24,9 @@ _LIVE_BYTES = 64 << 10
 _REPLAYING = "replaying…"
 
 
+@cache
 def keeps_flows() -> bool:
-    """Plain mitmdump keeps nothing, so nothing is recorded for it."""
+    """Plain mitmdump keeps nothing, so nothing is recorded for it. `Inspector` clears the cached answer."""
     return "view" in ctx.master.addons.lookup or bool(ctx.options.save_stream_file or ctx.options.hardump)
 
 

@@ -45,6 +45,7 @@ class Inspector:
         for name in updated & {"keep_flows", "keep_megabytes"}:
             if getattr(ctx.options, name) < 1:
                 raise exceptions.OptionsError(f"{name} must be 1 or more.")
+        annotating.keeps_flows.cache_clear()
         if not self.addons and annotating.keeps_flows():
             self.addons.append(ctx.master.addons.register(Keeper(self._secrets)))
 

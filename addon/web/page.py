@@ -2,45 +2,25 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, cast
 
 from mitmproxy import ctx
 from mitmproxy.tools.web.app import IndexHandler
 from mitmproxy.tools.web.master import WebMaster
+from tornado.web import StaticFileHandler
 
 _COLUMNS = ["tls", "path", "status", "time", "comment"]
-
-# A width that the user drags is set on the element, and so wins over these.
-_STYLE = b"""<style>
-/* The comment gets the room. Beside an open flow it takes two lines, and the path keeps only its markers. */
-.flow-table { container-type: inline-size }
-.flow-table .col-path { width: 320px }
-.flow-table .col-status { width: 54px }
-.flow-table .col-time { width: 58px }
-.flow-table .col-comment { width: auto }
-@container (max-width: 1000px) {
-  .flow-table .col-path { width: 110px }
-  .flow-table td.col-comment {
-    display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 2;
-    box-sizing: border-box; height: 32px; white-space: normal; font-size: 12px; line-height: 16px;
-  }
-}
-
-/* Lines wrap at the pane's edge, and stay indented so that none can pass for a heading. */
-.contentview pre > div {
-  white-space: pre-wrap; word-break: normal; overflow-wrap: anywhere; padding-left: 4ch; text-indent: -4ch;
-}
-
-/* An agent's headers would fill the pane, so they go below the body. */
-.flow-detail section:is(.request, .response) { display: flex; flex-direction: column }
-.flow-detail section:is(.request, .response) > * { flex: none }
-.flow-detail section > :is(.headers, .trailers) { order: 1 }
-</style>"""
+_FOLDER = Path(__file__).with_name("templates")
+_ADDED_TO_HEAD = b"""
+<link rel="stylesheet" href="crosswire/mitmweb.css">
+<script type="module" src="crosswire/mitmweb.js"></script>
+"""
 
 
 class _StyledIndex(IndexHandler):
     def render_string(self, template_name: str, **kwargs: Any) -> bytes:
-        return super().render_string(template_name, **kwargs).replace(b"</head>", _STYLE + b"</head>")
+        return super().render_string(template_name, **kwargs).replace(b"</head>", _ADDED_TO_HEAD + b"</head>")
 
 
 @contextmanager
@@ -50,7 +30,8 @@ def laid_out_for_conversations() -> Iterator[None]:
     application = cast(WebMaster, ctx.master).app
     rules = application.default_router.rules
     others = list(rules)
-    application.add_handlers(".*", [("/", _StyledIndex)])
+    files = (r"/crosswire/(mitmweb\.css|mitmweb\.js)", StaticFileHandler, {"path": str(_FOLDER)})
+    application.add_handlers(".*", [("/", _StyledIndex), files])
     [added] = [rule for rule in rules if rule not in others]
     try:
         yield

@@ -93,3 +93,12 @@ def test_text_cannot_pass_for_a_heading():
     answer = Answer(forged, calls=[Call(forged, {forged: forged})])
     shown = read(CHAT, question(CHAT, forged, forged)) + reading.reply(CHAT, b"".join(replies.frames(CHAT, answer)))
     assert not [line for line in shown.splitlines() if line.startswith("▶ system")]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_long_request_starts_with_what_came_after_the_models_last_turn(protocol):
+    payload = translate_request(MESSAGES, protocol, HISTORY | {"system": "A rule.\n" * 50})
+    new, earlier = read(protocol, payload).split("\n\n━━ Before it, from the start\n\n")
+    assert new == "━━ New in this turn\n\n▶ result of c1\n    one\n    two"
+    assert earlier.startswith("▶ settings")
+    assert earlier.endswith("▶ call read (c1)\n    path: a")

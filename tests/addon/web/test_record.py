@@ -1,9 +1,11 @@
 from types import SimpleNamespace
 
+import pytest
 from mitmproxy.test import tflow
 
 from crosswire.addon.telemetry.transcript import ProviderCall, Transcript
 from crosswire.addon.web import annotate
+from crosswire.addon.web.comment import with_summary
 from crosswire.addon.web.inspector import surplus
 from crosswire.translation import Loss
 from crosswire.translation.events import Usage
@@ -27,3 +29,17 @@ def test_the_newest_flow_and_those_under_way_are_never_dropped():
     flows[1].live = flows[2].live = False
     assert surplus(flows, most_flows=10, most_bytes=1) == flows[1:3]
     assert surplus(flows, most_flows=4, most_bytes=1000) == []
+
+
+@pytest.mark.parametrize(
+    ("comment", "renewed"),
+    [
+        ("", "m · 2 out"),
+        ("m · 1 out · $1", "m · 2 out"),
+        ("Odd: m · 1 out · $1!", "Odd: m · 2 out!"),
+        ("m · Odd · 1 out", "m · 2 out · Odd"),
+        ("Only mine", "Only mine"),
+    ],
+)
+def test_a_comments_figures_are_renewed_and_its_note_stays(comment, renewed):
+    assert with_summary(comment, "m · 2 out", ["m · 1 out · $1"]) == renewed
