@@ -33,6 +33,7 @@ def keeps_flows() -> bool:
 def follow(flow: http.HTTPFlow, transcript: Transcript, config: Config, abort: Callable[[], object]) -> None:
     """Shows the exchange from now until `annotate`. `abort` is called if the user ends it."""
     kept = KeptFlow.adopt(flow)
+    transcript.flow_id = flow.id  # For the status page's link.
     kept.under_way = UnderWay(transcript, config, abort)
     _refresh_after(_FIRST_REFRESH_SECONDS, kept)
 
