@@ -242,8 +242,10 @@ def test_a_replay_is_live_too_and_aborting_it_does_not_block_the_next(proxy, pro
     web.act(flow, "replay")
     web.act(streaming(web), "kill")
     web.wait_for(lambda flow: "aborted" in flow["comment"], "the abort")
+    provider.script = lambda request: Answer("Again.")
+    # mitmproxy takes a moment to let go of the aborted replay, and ignores the button until then.
+    wait_until(lambda: len(provider.requests) > 2 or web.act(flow, "replay"), "the provider to be asked again")
     go_on.set()
-    web.act(flow, "replay")
     assert not web.wait_for(lambda flow: "20 out" in flow["comment"], "the next replay")["marked"]
 
 
