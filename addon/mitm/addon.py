@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from mitmproxy import ctx, http, tls
@@ -23,6 +24,7 @@ from crosswire.addon.mitm.head import is_local
 from crosswire.addon.mitm.stream import Traffic
 from crosswire.addon.telemetry.transcript import FLOW_KEY
 from crosswire.addon.upstream.pool import Pool
+from crosswire.addon.web import status
 
 # The modes in which a client can present an access key.
 _HTTP_MODES = (mode_specs.RegularMode, mode_specs.UpstreamMode, mode_specs.ReverseMode)
@@ -173,6 +175,7 @@ class Crosswire:
             self.traffic.gateway.services.reconfigure(config)
         else:
             services = Services(config, self._pool.send, web.keeps_flows)
+            services.status_page = partial(status.answer, services)
             self.traffic = Traffic(Gateway(services, self._refresh_config))
         logger.info("Crosswire routes by %s", path)
 
