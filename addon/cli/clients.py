@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from crosswire.addon.cli import base_urls, claude_code, cline, codex, opencode
+from crosswire.addon.cli import base_urls, claude_code, cline, codex, gemini_cli, opencode
 from crosswire.addon.cli.offered import Offered
 from crosswire.addon.cli.start import Start
 from crosswire.addon.config import PLACEHOLDER_KEY, Config
@@ -27,9 +27,10 @@ _KNOWN_CLIENTS: dict[str, Callable[[Start], None]] = {
     "claude": claude_code.prepare,
     "cline": cline.prepare,
     "codex": codex.prepare,
+    "gemini": gemini_cli.prepare,
     "opencode": opencode.prepare,
 }
-_READING_NO_OTHER_BASE_URLS = ("claude", "codex")  # Their own modules deal with what they do read.
+_READING_NO_OTHER_BASE_URLS = ("claude", "codex", "gemini")  # Their own modules deal with what they do read.
 
 
 def prepare(start: Start) -> None:
