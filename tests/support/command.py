@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -64,7 +65,8 @@ class User:
             self.start(*arguments, "-p", port, env=env, program=program, stdout=output, stderr=output) as process,
         ):
             try:
-                wait_until(lambda: f":{port}" in log.read_text() or process.poll() is not None, "the proxy", 60)
+                listening = re.compile(rf"listening at .*:{port}")
+                wait_until(lambda: listening.search(log.read_text()) or process.poll() is not None, "the proxy", 60)
                 assert process.poll() is None, log.read_text()
                 yield port, log
             finally:
