@@ -11,6 +11,7 @@ from crosswire.protocol import WireError
 
 # A whole pair and an escaped backslash match too, so that neither is taken for a lone half.
 _ESCAPES = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
+_ALL_BUT_PUNCTUATION = bytes(byte for byte in range(256) if byte not in b'",[{')
 
 dumps: Callable[[Any], bytes] = SchemaSerializer(core_schema.any_schema()).to_json
 
@@ -42,6 +43,20 @@ def _replace_lone_half(escape: re.Match[bytes]) -> bytes:
     if escape[1]:
         return rb"\ufffd"
     return escape[0]
+
+
+def count_values(text: bytes, limit: int) -> int:
+    """The values in `text`, without parsing it. Past `limit`, the result may be any number that is past it too.
+
+    Every value but the outermost follows a comma or an opening bracket, so those are counted.
+    """
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")  # Without escapes, quotes come in pairs.
+    punctuation = unescaped.translate(None, _ALL_BUT_PUNCTUATION)
+    fewest_values = punctuation.count(b'"') // 4  # A member has at most two strings: its name and its value.
+    if fewest_values > limit:
+        return fewest_values
+    outside_strings = punctuation.split(b'"')[::2]
+    return sum(map(len, outside_strings))
 
 
 def dumps_text(value: Any) -> str:

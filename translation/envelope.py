@@ -21,6 +21,7 @@ from crosswire.protocol.validation import validate
 PREFIX = "crosswire."
 VERSION = 1
 
+_LABEL_PARTS = 4
 _BUNDLE_PREFIX = "Y3Jvc3N3aXJl"  # `crosswire` in either base64 alphabet.
 
 
@@ -95,6 +96,16 @@ def unbundle(blob: str, kind: str, issuer: str) -> list[Piece] | None:
     except ValueError:
         return None
     return pieces
+
+
+def json_within(blob: str) -> bytes:
+    """What an envelope or a bundle encodes, unparsed. Empty if it is damaged."""
+    try:
+        if is_bundle(blob):
+            return urlsafe_b64decode(blob + "==")
+        return a2b_base64(blob.split(".", _LABEL_PARTS)[-1])
+    except ValueError:
+        return b""
 
 
 def _label(kind: str, issuer: str) -> str:

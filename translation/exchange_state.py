@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from crosswire.protocol import Json
 from crosswire.translation.context import Context, Target
 from crosswire.translation.conversation import Tool
+from crosswire.translation.embedded_json import EmbeddedJson
 from crosswire.translation.losses import Losses
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ class ExchangeState:
     payload: Json  # The client's request, as it came.
     context: Context
     losses: Losses = field(default_factory=Losses)
+    embedded_json: EmbeddedJson = field(default_factory=EmbeddedJson)
     # The rest is what the reply needs to know of the request.
     tools: dict[str, Tool] = field(default_factory=dict)  # As the client declared them, by the provider's name.
     # For a tool with arguments that had to be renamed: the provider's name for each, by the client's.

@@ -122,6 +122,8 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
     system_field: str | None = None
     # The fields that `read_request` takes and `write_request` gives. The rest are controls, which a pair maps.
     conversation_fields: frozenset[str]
+    # At any depth, the fields that list messages, parts or tools, or lead to such a list.
+    entry_fields = frozenset(("messages", "input", "system", "content", "output", "summary", "tool_calls", "tools"))
     server_history_fields: frozenset[str] = frozenset()  # They name history that the provider holds.
     vendor_only_fields: tuple[str, ...] = ()  # Hints that coding agents send, and that only its own vendor knows.
     count_fields: frozenset[str] = frozenset()  # Those that its token counter takes.
@@ -138,6 +140,14 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
         if not isinstance(items, list):
             return []
         return [item for item in items if isinstance(item, dict)]
+
+    def held_ids(self, payload: Json) -> dict[str, str]:
+        """The ids, each with its field, of what the provider holds for one caller, beyond `stored_history`."""
+        return {}
+
+    def makes_held_reply(self, payload: Json) -> bool:
+        """Whether a later request may name this one's reply among its `held_ids`."""
+        return False
 
     def is_first_turn(self, payload: Json) -> bool:
         return all(item.get("role") in ("user", "system", "developer") for item in self.history(payload))
@@ -167,6 +177,9 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
     def output_format(self, payload: Json) -> object:
         """What the request says of the reply's format, if anything."""
 
+    def asks_for_json(self, payload: Json) -> bool:
+        return self.output_format(payload) not in (None, {"type": "text"})
+
     @abstractmethod
     def media_kind(self, part: Json) -> MediaKind | None:
         """What this object within a request holds, if it is an attachment."""
@@ -174,6 +187,21 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
     def parts_within(self, holder: Json) -> object:
         """The content of a message, or of a tool's result."""
         return holder.get("content")
+
+    def count_entries(self, payload: Json) -> int:
+        """How many messages, parts and tools the request has, which is what translating it costs."""
+        count = 0
+        holders = [payload]
+        while holders:
+            for name, value in holders.pop().items():
+                if name not in self.entry_fields:
+                    continue
+                if isinstance(value, list):
+                    count += len(value)
+                    holders += [entry for entry in value if isinstance(entry, dict)]
+                elif isinstance(value, dict):
+                    holders.append(value)
+        return count
 
     # Translating a request.
 

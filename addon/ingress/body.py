@@ -9,13 +9,14 @@ from crosswire.addon.ingress.request import Incoming
 from crosswire.protocol import Json, WireError, jsonio
 from crosswire.protocol.compression import TooLarge, decoder_for
 from crosswire.translation import Failure
+from crosswire.translation.wire import Wire
 
 MAX_REQUEST_BYTES = 64 << 20
 MAX_JSON_VALUES = 500_000
+MAX_ENTRIES = 40_000  # Messages, their parts and tools. Translating one costs far more than parsing a value.
 
 _BYTES_PER_VALUE = 64  # `{}` is two bytes on the wire, and this many once it is parsed.
 _START_BYTES = 4096
-_ALL_BUT_PUNCTUATION = bytes(byte for byte in range(256) if byte not in b'",[{')
 
 
 def too_large() -> Failure:
@@ -24,27 +25,59 @@ def too_large() -> Failure:
 
 def read_payload(request: Incoming) -> Json:
     """Raises `Failure` for a body that is past a limit, or is not a JSON object that names a model."""
-    payload = parse(request)
+    text = _read_text(request)
+    payload = _parse_text(text, request.share)
     call = endpoints.recognise(request.method, request.path)
-    if call:  # Some protocols name the model in the path.
-        payload = endpoints.wire_of(request).read_payload(payload, call.endpoint, call.name, request.query)
+    if call:
+        wire = endpoints.wire_of(request)
+        payload = wire.read_payload(payload, call.endpoint, call.name, request.query)  # The path may name the model.
+        _check_entries(wire, payload, text)
     if not isinstance(payload.get("model"), str) or not payload["model"]:
         raise Failure(400, "model: a model's name is required", param="model")
     return payload
 
 
+def check_expanded(wire: Wire, payload: Json, share: Share) -> None:
+    """Holds a request whose stored history has been written out to the limits of one that was sent so."""
+    text = jsonio.dumps(payload)
+    _check_entries(wire, payload, text)
+    share.take(len(text))
+    _make_room_to_parse(text, share)
+
+
+def _check_entries(wire: Wire, payload: Json, text: bytes) -> None:
+    has_many_objects = text.count(b"{") > MAX_ENTRIES  # Far quicker to find out.
+    if has_many_objects and wire.count_entries(payload) > MAX_ENTRIES:
+        message = f"The request has more than {MAX_ENTRIES:,} messages, parts and tools, the most that Crosswire takes."
+        raise Failure(413, message)
+
+
 def parse(request: Incoming) -> Json:
+    return _parse_text(_read_text(request), request.share)
+
+
+def _read_text(request: Incoming) -> bytes:
     try:
-        text = _decompress(request).removeprefix(BOM_UTF8)
-        _make_room_to_parse(text, request.share)
-        payload = jsonio.loads(text)
+        return _decompress(request).removeprefix(BOM_UTF8)
     except TooLarge:
         raise too_large() from None
     except WireError as error:
-        raise Failure(400, f"The request's body cannot be read: {error}") from None
+        raise _unreadable(error) from None
+
+
+def _parse_text(text: bytes, share: Share) -> Json:
+    try:
+        _make_room_to_parse(text, share)
+        payload = jsonio.loads(text)
+    except WireError as error:
+        raise _unreadable(error) from None
     if not isinstance(payload, dict):
         raise Failure(400, "The request's body must be a JSON object.")
     return payload
+
+
+def _unreadable(error: WireError) -> Failure:
+    return Failure(400, f"The request's body cannot be read: {error}")
 
 
 def _decompress(request: Incoming) -> bytes:
@@ -80,19 +113,8 @@ def _may_have_wide_characters(text: bytes) -> bool:
 
 
 def _bound_values(text: bytes) -> int:
-    """No fewer than the values in `text`, and past the limit only if they are.
-
-    Every value but the outermost follows a comma or an opening bracket, so those are counted.
-    """
+    """No fewer than the values in `text`, and past the limit only if they are."""
     with_strings = text.count(b",") + text.count(b"[") + text.count(b"{")
     if with_strings <= MAX_JSON_VALUES:
         return with_strings
-
-    # Much of that may be inside strings, as in a prompt that holds a table. Without escapes, quotes come in pairs.
-    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    punctuation = unescaped.translate(None, _ALL_BUT_PUNCTUATION)
-    fewest_values = punctuation.count(b'"') // 4  # A member has at most two strings: its name and its value.
-    if fewest_values > MAX_JSON_VALUES:
-        return fewest_values
-    outside_strings = punctuation.split(b'"')[::2]
-    return sum(map(len, outside_strings))
+    return jsonio.count_values(text, MAX_JSON_VALUES)  # Much may be inside strings, as in a prompt that holds a table.

@@ -44,6 +44,8 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
     _fit_tool_choice(editor, profile)
     reasoning.fit_budget(editor, profile)
     _fit_sampling(editor, profile)
+    if profile.json_after_thinking and destination.wire.asks_for_json(editor.body) and editor.effort != "none":
+        losses.add("request", "a thinking model that answers without thinking is not held to the JSON format")
     for path in profile.drop_fields:
         editor.drop_field(path, "the provider does not take this field")
 

@@ -67,6 +67,7 @@ class Profile:
     files_as_images: bool = False  # A file goes in the kind of part that holds an image.
     media_in_results: bool = True  # A tool result may hold images and files.
     caches_on_request: bool = False  # Nothing is cached without a cache marker.
+    json_after_thinking: bool = False  # A demand for JSON binds a thinking model only once it has thought.
     forbidden_tools: bool = True  # Obeys a tool choice that forbids calls.
 
     # Only lessons set these.

@@ -7,6 +7,7 @@ import sys
 import threading
 from contextlib import ExitStack, suppress
 
+import httpx2
 import pytest
 from hyperframe.frame import GoAwayFrame
 
@@ -162,3 +163,19 @@ def test_abandoned_uploads_leave_nothing_behind(proxy, bounded, missing):
             connection.recv(4096)
     with direct(proxy) as client:
         assert said(client.post(PATHS[CHAT], content=QUESTION)) == HELLO
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        (PATHS[CHAT], {"messages": [{"role": "user", "content": "a"}] * 40_001}),
+        (PATHS[MESSAGES], {"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}] * 40_000}]}),
+        ("/v1/responses", {"tools": [{"type": "namespace", "tools": [{"name": "f"}] * 40_000}]}),
+        ("/v1beta/models/m:generateContent", {"tools": [{"function_declarations": [{"name": "f"}] * 40_000}]}),
+        ("/v1beta/models/m:generateContent", {"contents": {"parts": [{"text": "a"}] * 40_001}}),
+    ],
+)
+def test_too_many_messages_parts_or_tools_get_413(proxy, path, fields):
+    reply = httpx2.post(proxy.url + path, json={"model": f"{CHAT}/m", **fields}, trust_env=False)
+    assert reply.status_code == 413
+    assert "40,000 messages, parts and tools" in reply.text

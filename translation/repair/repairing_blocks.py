@@ -168,7 +168,7 @@ class RepairingBlocks(Blocks):
     # Calls in the text.
 
     def _new_scanner(self) -> Scanner:
-        asks_for_json = self.exchange.client.output_format(self.exchange.payload) not in (None, {"type": "text"})
+        asks_for_json = self.exchange.client.asks_for_json(self.exchange.payload)
         return Scanner(self._toolbox, takes_bare_calls=not asks_for_json)
 
     @cached_property

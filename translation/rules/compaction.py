@@ -3,6 +3,7 @@
 from crosswire.translation import envelope
 from crosswire.translation.conversation import Conversation, Text, Turn
 from crosswire.translation.events import Block, Reply
+from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure, bad_request
 
 _KIND = "compaction"
@@ -34,9 +35,10 @@ def summary_block(reply: Reply) -> Block:
     return Block("compaction", index=0, opaque=envelope.seal(_KIND, _ANY_ISSUER, {"summary": summary}))
 
 
-def expand(blob: str | None, path: str) -> str:
+def expand(blob: str | None, path: str, exchange: ExchangeState) -> str:
     if not blob or not envelope.is_ours(blob):
         raise bad_request(path, UNREADABLE)
+    exchange.embedded_json.add(blob, envelope.json_within)
     content = envelope.unseal(blob, _KIND, _ANY_ISSUER) or {}
     if not isinstance(content.get("summary"), str):
         raise bad_request(path, "this compaction item is damaged")

@@ -28,4 +28,5 @@ def wrap(state: Json, exchange: ExchangeState) -> str:
 
 
 def unwrap(blob: str, exchange: ExchangeState) -> Json | None:
+    exchange.embedded_json.add(blob, envelope.json_within)
     return exchange.provider.open_envelope(blob, exchange.target.issuer)

@@ -19,6 +19,7 @@ def read_call(call_id: str | None, name: str, arguments: str | Json | None, path
     call_id = call_id or ""
     if not isinstance(arguments, str):
         return Call(call_id, name, arguments or {})
+    exchange.embedded_json.add(arguments)
     try:
         value = jsonio.loads(arguments or "null")
     except WireError:

@@ -149,6 +149,7 @@ class _History:
 
     def _unbundled(self, signature: str, path: str) -> list[envelope.Piece]:
         exchange = self._exchange
+        exchange.embedded_json.add(signature, envelope.json_within)
         pieces = envelope.unbundle(signature, exchange.provider.name, exchange.target.issuer)
         if pieces is None:
             exchange.losses.add(path, reasoning.FOREIGN)

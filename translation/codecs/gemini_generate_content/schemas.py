@@ -8,6 +8,7 @@ from .spelling import camel_case
 
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
 _NESTED_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
+_LONGEST_NUMBER = 32
 _COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
 _RENAMED = {"ref": "$ref", "defs": "$defs"}
 _UPPER_CASE_TYPES = (b'"OBJECT"', b'"ARRAY"', b'"STRING"', b'"INTEGER"', b'"NUMBER"', b'"BOOLEAN"')
@@ -69,6 +70,8 @@ def _converted_value(keyword: str, value: Any) -> Any:
 
 
 def _number_in(text: Any) -> Any:
+    if len(str(text)) > _LONGEST_NUMBER:
+        return text
     try:
         return jsonio.loads(str(text))
     except ValueError:

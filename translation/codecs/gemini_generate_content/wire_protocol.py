@@ -75,6 +75,9 @@ class GeminiGenerateContent(WireProtocol[Request]):
     history_field = "contents"
     system_field = "systemInstruction"
     conversation_fields = frozenset(("systemInstruction", "contents", "tools", "toolConfig"))
+    entry_fields = frozenset(("contents", "parts", "tools", "systemInstruction", "functionResponse")).union(
+        ("functionDeclarations", "system_instruction", "function_response", "function_declarations")
+    )
     server_history_fields = frozenset(("cachedContent",))
     count_fields = frozenset(("systemInstruction", "contents", "tools"))
     opaque_fields = ("thoughtSignature",)

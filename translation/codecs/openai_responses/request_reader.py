@@ -78,7 +78,7 @@ class _Reader:
         if item["type"] == "additional_tools" or item["type"] == "tool_search_output":
             return self._found_tools(item, path)
         if item["type"] == "compaction":
-            return Turn("user", [Text(compaction.expand(item.get("encrypted_content"), path))])
+            return Turn("user", [Text(compaction.expand(item.get("encrypted_content"), path, self.exchange))])
         if item["type"] == "other":
             return self._hosted(item, path)
         if item["type"] == "configuration_update":

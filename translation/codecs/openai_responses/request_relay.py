@@ -60,7 +60,7 @@ def _for_this_provider(item: Json, place: int, exchange: ExchangeState) -> Json 
     if kind == "reasoning":
         return _reasoning_for_this_provider(item, f"input[{place}]", exchange)
     if kind == "compaction" and envelope.is_ours(item.get("encrypted_content")):
-        summary = compaction.expand(item["encrypted_content"], f"input[{place}]")
+        summary = compaction.expand(item["encrypted_content"], f"input[{place}]", exchange)
         return {"type": "message", "role": "user", "content": summary}
     if kind == "web_search_call" and is_minted:
         account = history.stand_in(kind, item, f"input[{place}]", exchange)

@@ -9,6 +9,7 @@ from crosswire.protocol.openai_responses import Request
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.context import Target
 from crosswire.translation.conversation import Conversation
+from crosswire.translation.editable import objects
 from crosswire.translation.editor import RequestEditor
 from crosswire.translation.events import Progress, Reply, StreamWriter
 from crosswire.translation.exchange_state import ExchangeState
@@ -82,6 +83,15 @@ class OpenAIResponses(WireProtocol[Request]):
 
     def call_ids(self, payload: Json) -> list[str]:
         return [str(item["call_id"]) for item in self.history(payload) if "call_id" in item]
+
+    def held_ids(self, payload: Json) -> dict[str, str]:
+        """A container keeps the files of earlier turns."""
+        held = {}
+        for tool in objects(payload.get("tools")):
+            match tool:
+                case {"container": str(container_id)} | {"environment": {"container_id": str(container_id)}}:
+                    held[container_id] = "tools"
+        return held
 
     def output_format(self, payload: Json) -> object:
         text = payload.get("text")
