@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from crosswire.addon.cli import models_lookup, use_editing
+from crosswire.addon.cli.offered import ANY_VENDOR
 from crosswire.addon.cli.options import FILE, choose_routes, users_routes
 from crosswire.addon.cli.start import tell
 from crosswire.addon.config import Config, load_config
@@ -35,35 +36,42 @@ def use(routes: Path | None, model: str, fast: str | None, force: bool) -> None:
     if fast or config.fast_model:  # An earlier choice must not go on getting a part of the user's work.
         values["fast_model"] = (fast or model).strip()
     without_defaults = replace(config, default_model=None, fast_model=None)
-    for name in dict.fromkeys(values.values()):
-        destination = _destination(without_defaults, name)
-        if not force:
+    destinations = {name: _destination(without_defaults, name) for name in values.values()}
+    if not force:
+        for name, destination in destinations.items():
             _check_with_provider(destination, name)
 
     target = source
     if source == SHIPPED and not routes:
         target = users_routes()
     _write(target, use_editing.with_values(source, values))
-    click.echo(f"{values['default_model']} is now the default, in {target}.")
-    if fast:
-        click.echo(f"{values['fast_model']} stands in for the clients' small models.")
+    click.echo(f"Wrote {target}.")
+    for key, name in values.items():
+        destination = destinations[name]
+        click.echo(f"The {key.replace('_', ' ')} is now {name}: {destination.model} at {destination.provider.name}.")
     _mention_exact_routes(config)
 
 
 def _destination(config: Config, name: str) -> Destination:
     try:
-        return plan(config, name, COMMONEST.name, None).destinations[0]
+        destination = plan(config, name, COMMONEST.name, ANY_VENDOR).destinations[0]
     except Failure as failure:
-        if failure.status != 404:
-            raise
-        lists = models_lookup.ask_and_wait(providers_to_ask(config))
-        names = Catalogue(config, COMMONEST, lists=lists).usable_names()
-        by_last_part = {each.rpartition("/")[2]: each for each in reversed(names)}
-        spellings = by_last_part | {each: each for each in names}
-        near = nearest_name(name, spellings)
-        if near is None:
-            raise
-        raise click.ClickException(f"No route leads to `{name}`; did you mean `{spellings[near]}`?") from None
+        raise click.ClickException(_advice(config, name) or str(failure)) from None
+    if destination.kind == "original":
+        problem = f"`{name}` goes on to each client's own vendor, so it cannot be the default for all of them."
+        raise click.ClickException(_advice(config, name) or problem)
+    return destination
+
+
+def _advice(config: Config, name: str) -> str | None:
+    lists = models_lookup.ask_and_wait(providers_to_ask(config))
+    names = Catalogue(config, COMMONEST, lists=lists).usable_names()
+    by_last_part = {each.rpartition("/")[2]: each for each in reversed(names)}
+    spellings = by_last_part | {each: each for each in names}
+    near = nearest_name(name, spellings)
+    if near is None or spellings[near] == name:
+        return None
+    return f"No route leads `{name}` to a provider; did you mean `{spellings[near]}`?"
 
 
 def _check_with_provider(destination: Destination, name: str) -> None:

@@ -14,7 +14,7 @@ from crosswire.translation.model_list import ListedModel, is_named_as_chat
 from crosswire.translation.registry import WIRES
 from crosswire.translation.wire import ModelInfo, Wire
 
-# Patterns cannot be listed, so they are tried on these names, by vendor. Codex's default comes first.
+# The names that clients know by themselves, by vendor. Patterns are tried on them. Codex's default comes first.
 USUAL_NAMES = {
     "openai": ("gpt-6.3-astra", "gpt-6.2-sol", "gpt-6.1-terra", "gpt-6-luna", "gpt-5.5", "gpt-5.4", "gpt-5.4-mini"),
     "anthropic": ("claude-opus-5-6", "claude-sonnet-5-6", "claude-haiku-5-5", "claude-sonnet-5", "claude-haiku-4-5"),
@@ -99,11 +99,14 @@ class Catalogue:
             window = context_window(destination)
         return min(filter(None, [window, self._loaded_window(destination)]), default=None)
 
+    def _has_list(self, provider: Provider) -> bool:
+        return provider.name in self._lists and bool(self._lists[provider.name].models)
+
     def _chat_models(self, provider: Provider, prefix: str) -> list[str]:
         """With no list to go by, a prefix leads to its vendor's usual models."""
-        listing = self._lists.get(provider.name)
-        if listing and listing.models:
-            return [model.name for model in sorted(listing.models.values(), key=_rank) if model.is_chat]
+        if self._has_list(provider):
+            listed = self._lists[provider.name].models.values()
+            return [model.name for model in sorted(listed, key=_rank) if model.is_chat]
         if prefix and provider.preset:
             return list(USUAL_NAMES.get(provider.preset.name, ()))
         return []
@@ -126,8 +129,11 @@ class Catalogue:
     def _is_served(self, name: str, vendor: str) -> bool:
         """A pattern or default may hand a usual name, unchanged, to a vendor that has no such model."""
         destination = self._vendors_destination(name)
-        if destination and destination.model == name and destination.provider.preset:
-            return destination.provider.preset.name == vendor
+        if destination and destination.model == name:
+            if self._has_list(destination.provider):
+                return self.listed(destination) is not None
+            if destination.provider.preset:
+                return destination.provider.preset.name == vendor
         return vendor == self._wire.vendor
 
 

@@ -168,6 +168,12 @@ def test_a_mistyped_model_gets_the_nearest_and_changes_nothing(user, typed):
     assert user.routes_file.read_bytes() == before
 
 
+def test_the_clients_own_vendor_cannot_be_the_default(user, provider):
+    user.write_routes(routes_for(provider.url) | {"default_provider": "original", "offline": False})
+    assert "did you mean `mine/big-2`?" in user.run("use", "big-2").stderr
+    assert "cannot be the default" in user.run("use", "claude-sonnet-5").stderr
+
+
 def test_use_keeps_a_link_and_its_files_mode(user):
     real = user.routes_file.rename(user.home / "dotfile.yaml")
     real.chmod(0o640)
