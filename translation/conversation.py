@@ -56,6 +56,7 @@ class Call:
     source: str | None = None  # The arguments as the model wrote them, where the client kept that.
     namespace: str | None = None
     cache: Json | None = None
+    result: "Result | None" = None  # Set when the history is repaired.
 
 
 @dataclass(slots=True)
@@ -109,3 +110,6 @@ class Conversation:
     chosen: Tool | None = None
     allowed: list[str] | None = None  # The names of the tools that `choice` ranges over, if not all.
     parallel_calls: bool | None = None
+    # Noted when the history is repaired, so that the later rules need not go through all of it again.
+    calls_by_turn: list[list[Call]] = field(default_factory=list)
+    has_media: bool = False

@@ -9,9 +9,11 @@ from crosswire.translation.context import Context, Target
 from crosswire.translation.exchange import Exchange
 from crosswire.translation.failure import Failure
 
+_VENDOR = Target()
+
 
 def new_context(target: Target | None = None, recalled: Mapping[str, str] | None = None) -> Context:
-    return Context(secrets.token_hex(12), int(time.time()), target or Target(), recalled or {})
+    return Context(secrets.token_hex(12), int(time.time()), target or _VENDOR, recalled or {})
 
 
 def translate_request(request_protocol: Protocol, provider_protocol: Protocol, payload: Json) -> Json:

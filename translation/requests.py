@@ -96,7 +96,8 @@ def _rewrite(payload: Json, exchange: ExchangeState) -> tuple[Json, Json]:
     if exchange.compact:
         compaction.ask_for_summary(conversation)
     history.repair(conversation, exchange)
-    media.fit_to_provider(conversation.turns, exchange)
+    if conversation.has_media:
+        media.fit_to_provider(conversation.turns, exchange)
     tools.offer(conversation, exchange)
-    ids.fit_to_provider(conversation.turns, exchange)
+    ids.fit_to_provider(conversation.calls_by_turn, exchange)
     return request, exchange.provider.write_request(conversation, exchange)

@@ -4,7 +4,7 @@ Each step looks only backwards and within a turn, so what was sent for earlier t
 """
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from crosswire.protocol import Json, jsonio
@@ -28,19 +28,17 @@ def repair(conversation: Conversation, exchange: ExchangeState) -> None:
             history.add_other_turn(turn)
     history.end_round()
     turns = history.turns
-    conversation.system = [text for text in conversation.system if has_words(text.text)]
+    conversation.system = [text for text in conversation.system if text.text.strip()]
     if not turns and not conversation.system:
         raise bad_request(exchange.client.history_field, "the conversation is empty")
     if not turns or (turns[-1].role == "assistant" and not exchange.target.prefill):
         turns.append(Turn("user", [Text(GO_ON)]))
     conversation.turns = turns
+    conversation.calls_by_turn = history.calls_by_turn
+    conversation.has_media = history.has_media
 
 
-def has_words(text: str) -> bool:
-    return text != "" and not text.isspace()
-
-
-def joined(parts: Iterable[Part]) -> str:
+def joined(parts: Sequence[Part]) -> str:
     return "\n\n".join([part.text for part in parts if type(part) is Text])
 
 
@@ -74,14 +72,16 @@ class _History:
 
     def __init__(self, exchange: ExchangeState) -> None:
         self.turns: list[Turn] = []
+        self.calls_by_turn: list[list[Call]] = []
+        self.has_media = False
         self._exchange = exchange
         self._begin_round()
 
     def _begin_round(self) -> None:
         self._assistant_parts: list[Part] = []
-        self._results: list[Result | None] = []  # One place for each call.
-        self._places: dict[str, int] = {}  # Where the next result with that id goes.
-        self._later_places: dict[str, deque[int]] = {}  # Some providers give several calls one id.
+        self._calls: list[Call] = []
+        self._answered_next: dict[str, Call] = {}  # The call that the next result with that id belongs to.
+        self._answered_later: dict[str, deque[Call]] = {}  # Some providers give several calls one id.
         self._other_turns: list[Turn] = []
         self._is_answered = False
 
@@ -93,15 +93,15 @@ class _History:
         if self._is_answered:
             self.end_round()
         for part in parts:
-            if type(part) is Call:
-                place = len(self._results)
-                if self._places.setdefault(part.id, place) != place:
-                    self._later_places.setdefault(part.id, deque()).append(place)
-                self._results.append(None)
+            if type(part) is Text:
+                if not part.text.strip():
+                    continue
+            elif type(part) is Call:
+                self._calls.append(part)
+                if self._answered_next.setdefault(part.id, part) is not part:
+                    self._answered_later.setdefault(part.id, deque()).append(part)
             elif type(part) is Media:
                 raise bad_request(part.path, "this provider takes no image or file in an assistant's message")
-            elif type(part) is Text and not has_words(part.text):
-                continue
             self._assistant_parts.append(part)
 
     def add_other_turn(self, turn: Turn) -> None:
@@ -110,7 +110,7 @@ class _History:
             if type(part) is Result:
                 self._is_answered = True
                 parts += self._place_result(part)
-            elif type(part) is not Text or has_words(part.text):
+            elif self._is_kept(part):
                 parts.append(part)
         if not parts:
             return
@@ -121,39 +121,49 @@ class _History:
             self._other_turns.append(Turn("user", parts))
 
     def end_round(self) -> None:
-        assistant_parts = _with_reasoning_in_place(self._assistant_parts)
+        assistant_parts = self._assistant_parts
+        if assistant_parts and type(assistant_parts[-1]) is Reasoning:
+            assistant_parts = _with_reasoning_in_place(assistant_parts)
         if assistant_parts:
             self.turns.append(Turn("assistant", assistant_parts))
         others = self._other_turns
-        if self._results:
-            answers: list[Part] = [result or self._missing_result() for result in self._results]
+        if self._calls:
+            self.calls_by_turn.append(self._calls)
+            answers: list[Part] = [call.result or self._missing_result(call) for call in self._calls]
             if others and others[0].role == "user":
                 answers += others.pop(0).parts
             self.turns.append(Turn("user", answers))
         self.turns += others
         self._begin_round()
 
+    def _is_kept(self, part: Part) -> bool:
+        """Blank text is not. Media is noted on its way past."""
+        if type(part) is Text:
+            return bool(part.text.strip())
+        self.has_media |= type(part) is Media
+        return True
+
     def _place_result(self, result: Result) -> Sequence[Part]:
         """Gives what must be shown as text instead, if the result has no call."""
-        result.content = [part for part in result.content if type(part) is not Text or has_words(part.text)]
-        place = self._places.get(result.call_id)
-        if place is None:
+        result.content = [part for part in result.content if self._is_kept(part)]
+        call = self._answered_next.get(result.call_id)
+        if call is None:
             self._exchange.losses.add("history", "a tool result with no call before it is shown as text")
             return [Text(f"[Result of tool call {result.call_id}]"), *result.content]
-        later_places = self._later_places.get(result.call_id)
-        if later_places:
-            self._places[result.call_id] = later_places.popleft()
-        earlier = self._results[place]
-        if earlier:
-            earlier.content += result.content
-            earlier.is_error |= result.is_error
+        later_calls = self._answered_later.get(result.call_id)
+        if later_calls:
+            self._answered_next[result.call_id] = later_calls.popleft()
+        if call.result:
+            call.result.content += result.content
+            call.result.is_error |= result.is_error
         else:
-            self._results[place] = result
+            call.result = result
         return ()
 
-    def _missing_result(self) -> Result:
+    def _missing_result(self, call: Call) -> Result:
         self._exchange.losses.add("history", "a tool call with no result was given an error result")
-        return Result("", [Text(NO_RESULT)], is_error=True)
+        call.result = Result(call.id, [Text(NO_RESULT)], is_error=True)
+        return call.result
 
 
 def _with_reasoning_in_place(parts: list[Part]) -> list[Part]:
@@ -161,8 +171,6 @@ def _with_reasoning_in_place(parts: list[Part]) -> list[Part]:
     end = len(parts)
     while end and type(parts[end - 1]) is Reasoning:
         end -= 1
-    if end == len(parts):
-        return parts
     if end == 0:
         return []
     return parts[end:] + parts[:end]

@@ -6,9 +6,10 @@ An id that is minted here stays in clients' histories, so its form is a stored f
 """
 
 import re
+from functools import lru_cache
 from hashlib import sha256
 
-from crosswire.translation.conversation import Call, Result, Turn
+from crosswire.translation.conversation import Call
 from crosswire.translation.exchange_state import ExchangeState
 
 MARK = "xw"  # In every id that is minted here, so that it can be told from a vendor's.
@@ -44,7 +45,7 @@ def for_client(native: str, exchange: ExchangeState) -> str:
 
 def _mint(native: str, exchange: ExchangeState) -> str:
     unique = digest(f"{exchange.context.seed}{len(exchange.call_ids)}", 10)
-    call_id = MARK + digest(exchange.target.issuer, 3) + unique
+    call_id = MARK + _issuer_tag(exchange.target.issuer) + unique
     spelled = re.sub(r"[^A-Za-z0-9_]", lambda match: f"-{ord(match[0]):02x}", native)
     if native and native.isascii() and len(call_id) + len(spelled) < exchange.client.max_client_call_id_length:
         return f"{call_id}_{spelled}"
@@ -68,32 +69,33 @@ class ProviderIds:
         return call_id
 
 
-def fit_to_provider(turns: list[Turn], exchange: ExchangeState) -> None:
-    """Takes a repaired history, where results follow their calls in order."""
+def fit_to_provider(calls_by_turn: list[list[Call]], exchange: ExchangeState) -> None:
+    """Takes the calls of a repaired history, and changes their results' ids with them."""
     provider_ids = ProviderIds(exchange)
-    issuer = digest(exchange.target.issuer, 3)
-    unanswered: dict[str, None] = {}  # An ordered set.
-    for turn in turns:
-        answers = iter(unanswered)
-        unanswered = {}
-        for part in turn.parts:
-            if type(part) is Result:
-                part.call_id = next(answers)
-            elif type(part) is Call:
-                exchange.call_ids.add(part.id)
-                native = part.id.startswith(MARK) and _native_id(part.id, issuer)
-                # A provider that repeats its ids from turn to turn expects to see them so.
-                if native and exchange.provider.allows_repeated_call_ids and native not in unanswered:
-                    provider_ids.used.discard(native)
-                if native and native not in provider_ids.used:
-                    part.id = native
-                part.id = provider_ids.next(part.id)
-                unanswered[part.id] = None
+    for calls in calls_by_turn:
+        in_this_turn: set[str] = set()
+        for call in calls:
+            exchange.call_ids.add(call.id)
+            native = call.id.startswith(MARK) and _native_id(call.id, exchange.target.issuer)
+            # A provider that repeats its ids from turn to turn expects to see them so.
+            if native and exchange.provider.allows_repeated_call_ids and native not in in_this_turn:
+                provider_ids.used.discard(native)
+            if native and native not in provider_ids.used:
+                call.id = native
+            call.id = provider_ids.next(call.id)
+            in_this_turn.add(call.id)
+            if call.result:
+                call.result.call_id = call.id
+
+
+@lru_cache(maxsize=64)
+def _issuer_tag(issuer: str) -> str:
+    return digest(issuer, 3)
 
 
 def _native_id(call_id: str, issuer: str) -> str | None:
     """The provider's own id, if this one was minted for a call of that issuer."""
     minted = _MINTED_CALL.fullmatch(call_id)
-    if not minted or minted[1] != issuer:
+    if not minted or minted[1] != _issuer_tag(issuer):
         return None
     return re.sub(r"-(..)", lambda match: chr(int(match[1], 16)), minted[2])

@@ -109,7 +109,7 @@ def _without_billing(system: Any) -> Any:
             blocks.append(block)
             continue
         rest = _without_billing(block["text"])
-        if history.has_words(rest):
+        if rest.strip():
             blocks.append(block | {"text": rest})
     return blocks
 
@@ -136,7 +136,7 @@ def _thinking_for_this_provider(block: Json, path: str, exchange: ExchangeState)
 
 
 def _text_for_this_provider(block: Json, path: str, exchange: ExchangeState) -> list[Any]:
-    if not history.has_words(str(block.get("text"))):
+    if not str(block.get("text")).strip():
         return []
     if block.get("citations") and envelope.PREFIX in str(block["citations"]):
         exchange.losses.add(path, "citations from another vendor's search cannot be replayed")
