@@ -16,6 +16,7 @@ from tests.support import replies
 from tests.support.protocols import MESSAGES, RESPONSES, question
 from tests.support.proxy import free_port, wait_until
 from tests.support.replies import Answer, Call
+from tests.support.server import Raw
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -79,9 +80,7 @@ def proxy(start_proxy):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
 def test_every_command_works(page, tmp_path, proxy, provider, confdir):
-    provider.script = lambda request: (
-        Answer(calls=[Call(tools[0]["name"], {})]) if (tools := request.body.get("tools")) else Answer("Hi there")
-    )
+    provider.script = answer_or_list
     environment = furnish(tmp_path, provider, confdir)
     settings = ""
     for line in commands(page):
@@ -99,6 +98,15 @@ def test_every_command_works(page, tmp_path, proxy, provider, confdir):
             assert done.returncode == 0 and done.stdout, (line, done.stderr)
             if re.search(r"\b(claude|codex|opencode|curl|python) ?", line):
                 assert "wiring" in done.stdout, line
+
+
+def answer_or_list(request):
+    if request.protocol is None:
+        return Raw.json({"data": [{"id": "deepseek/deepseek-v4-pro"}]})
+    tools = request.body.get("tools")
+    if tools:
+        return Answer(calls=[Call(tools[0]["name"], {})])
+    return Answer("Hi there")
 
 
 def furnish(home, provider, confdir):
