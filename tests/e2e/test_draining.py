@@ -105,7 +105,7 @@ def balancing(folder, first, second):
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
-def test_two_replicas_behind_nginx_are_restarted_in_turn_and_lose_no_request(start_proxy, provider, tmp_path):
+def test_two_replicas_behind_nginx_restart_in_turn_losing_no_request_or_charge(start_proxy, provider, tmp_path):
     provider.script = pausing(0.5)
     is_over = threading.Event()
 
@@ -116,7 +116,8 @@ def test_two_replicas_behind_nginx_are_restarted_in_turn_and_lose_no_request(sta
         return answers
 
     with running_redis(tmp_path) as redis_port:
-        routes = routes_to(provider) | {"store": f"redis://127.0.0.1:{redis_port}/0"}
+        routes = routes_to(provider, {"price": {"input": 10_000, "output": 0}})  # $1 for each reply.
+        routes |= {"store": f"redis://127.0.0.1:{redis_port}/0", "daily_budget": 10_000}
         short_notice = with_constants(tmp_path, "mitm.draining", {"NOTICE_SECONDS": 0.5})
         replicas = [start_proxy(routes, args=short_notice) for _ in range(2)]
         with balancing(tmp_path, *replicas) as url, ThreadPoolExecutor(8) as threads:
@@ -129,7 +130,12 @@ def test_two_replicas_behind_nginx_are_restarted_in_turn_and_lose_no_request(sta
             finally:
                 is_over.set()
         answers = [answer for client in clients for answer in client.result()]
+        # With $1.50 left, two more requests get through: no restart has lost a charge, or counted one twice.
+        for replica in replicas:
+            replica.write_routes(routes | {"daily_budget": len(answers) + 1.5})
+        statuses = [ask(replica.url).status_code for replica in replicas * 2]
         for replica in replicas:
             replica.stop()
-    assert answers == ["First and last."] * len(provider.requests)
+    assert statuses == [200, 200, 400, 400]
+    assert answers == ["First and last."] * (len(provider.requests) - 2)
     assert all("Crosswire is stopping" in replica.log for replica in replicas)

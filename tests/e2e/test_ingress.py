@@ -135,7 +135,7 @@ def test_the_demo_model_answers_through_translation_with_no_provider(client, pro
 
 
 def test_another_path_or_method_is_a_404_that_lists_the_endpoints(client):
-    for reply in client.get("/"), client.get(PATHS[CHAT]), client.post("/v1/embeddings", json={}):
+    for reply in client.get("/v1"), client.get(PATHS[CHAT]), client.post("/v1/embeddings", json={}):
         assert PATHS[CHAT] in error_of(reply, CHAT, 404)["message"]
 
 
