@@ -4,11 +4,11 @@ Generations and token counts both take this path, and a generation's reply is st
 again from the client's own payload.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from crosswire.addon.gateway.services import Services
 from crosswire.addon.ingress import access, endpoints
+from crosswire.addon.ingress.body import check_expanded
 from crosswire.addon.ingress.request import Incoming
 from crosswire.addon.provider import clouds, demo, transport
 from crosswire.addon.provider.auth import Login
@@ -78,10 +78,11 @@ class Pipeline:
         self._context = new_context()  # One seed for all attempts, so that the reply keeps its id.
         self._recall_loss: Loss | None = None
         self._history: History | None = None
+        self._checked_expansion = False
         if self.wire.stored_history:
             self._history = services.state.history(self._scope(), self.wire.stored_history)
 
-        self._addressed = endpoints.addressed_base(request, call)
+        self._addressed = endpoints.addressed_base(request, call)  # The base URL that the client named.
         self.plan: routes.Plan  # Set by `route`.
 
     async def route(self) -> None:
@@ -118,10 +119,22 @@ class Pipeline:
         return purpose
 
     async def _with_stored_history(self) -> Json:
-        if self._history:
-            with suppress(Failure):  # The provider may hold it. If not, translation will say so.
-                return await self._history.expand(self.payload, None, None)
-        return self.payload
+        if self._history is None:
+            return self.payload
+        try:
+            expanded = await self._history.expand(self.payload, None, None)
+        except Failure:
+            return self.payload  # The provider may hold it. If not, translation will say so.
+        self._check_expansion(expanded)
+        return expanded
+
+    def _check_expansion(self, expanded: Json) -> None:
+        """History from the store counts against the limits as if the client had sent it, once for all attempts."""
+        if self._checked_expansion or expanded is self.payload:
+            return
+        if self.wire.stored_history and self.wire.stored_history.refers_to_state(self.payload):
+            check_expanded(self.wire, expanded, self._request.share)
+            self._checked_expansion = True
 
     def may_have_tokens(self, tokens: int) -> bool:
         """False if the request's length alone shows that it has fewer, which saves an estimate."""
@@ -161,6 +174,7 @@ class Pipeline:
         payload = self.payload
         if self._history:
             payload = await self._history.expand(payload, holder, self._shared_issuer(destination))
+            self._check_expansion(payload)
         if self.action == "compact" and action == "generate":
             payload = self.wire.compaction_request(payload)
         context = replace(self._context, target=profile.target)

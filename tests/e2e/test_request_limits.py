@@ -5,6 +5,7 @@ import http.client
 import json
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import httpx2
@@ -179,3 +180,23 @@ def test_too_many_messages_parts_or_tools_get_413(proxy, path, fields):
     reply = httpx2.post(proxy.url + path, json={"model": f"{CHAT}/m", **fields}, trust_env=False)
     assert reply.status_code == 413
     assert "40,000 messages, parts and tools" in reply.text
+
+
+def test_history_from_the_store_counts_against_the_budget(proxy, provider):
+    def post(items):
+        body = {"model": f"{CHAT}/m", "input": items, "store": isinstance(items, str)}
+        return httpx2.post(proxy.url + "/v1/responses", json=body, trust_env=False, timeout=30)
+
+    provider.script = lambda _: Answer("é" * 100_000)
+    reference = {"type": "item_reference", "id": post("Hi").json()["output"][0]["id"]}
+    items = [reference] * 300 + [{"role": "user", "content": "Go on."}]  # 60 MB, which counts twice.
+    release = threading.Event()
+    provider.reset(lambda request: Raw([release, *request.frames(Answer("Done."))]))
+    with ThreadPoolExecutor() as pool:
+        held = [pool.submit(post, items) for _ in range(2)]
+        try:
+            wait_until(lambda: len(provider.requests) == 2, "both requests to reach the provider", 30)
+            assert post(items).status_code == 503
+        finally:
+            release.set()
+    assert [reply.result().status_code for reply in held] == [200, 200]
