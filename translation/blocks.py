@@ -1,6 +1,6 @@
 """The one stream state machine.
 
-Readers say "this delta belongs to key K", in whatever order the provider chose. Writers hear of one block at a time.
+Readers say "this delta belongs to key K", in whatever order the provider chose. Writers get one block at a time.
 So blocks wait in a queue, whose head is the one being written. Text is closed as soon as another block begins. A call
 is closed only once its arguments are whole. That way interleaved calls come out one after the other, and no call is
 closed before we know whether the output limit truncated it.

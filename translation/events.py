@@ -76,7 +76,7 @@ class Progress:
 
 
 class StreamWriter:
-    """Hears `open`, any `delta`s and `close` for one block after another, then `finish` or `fail`.
+    """Is called with `open`, any `delta`s and `close` for one block after another, then `finish` or `fail`.
 
     This one writes nothing, which is what a client that wants a whole reply needs.
     """

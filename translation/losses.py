@@ -11,6 +11,13 @@ class Loss(NamedTuple):
 
 
 class Losses(list[Loss]):
+    # Why something that the model was meant to read is left out. It is set even when the list is full.
+    content_left_out: str | None = None
+
+    def add_content(self, path: str, reason: str) -> None:
+        self.content_left_out = self.content_left_out or reason
+        self.add(path, reason)
+
     def add(self, path: str, reason: str) -> None:
         if len(self) < MAX_LISTED:
             self.append(Loss(path, reason))

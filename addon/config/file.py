@@ -100,6 +100,8 @@ def _read_entries(node: yaml.Node, subject: str) -> Entries:
         key = _read_value(key_node)
         if not isinstance(key, Scalar):
             raise ConfigError(f"{_place(key_node)}: a name must be one piece of text")
+        if key == "<<" and entries.inherited:
+            raise ConfigError(f"{key.place}: `<<` is given twice; list all that is merged, as in `<<: [*a, *b]`")
         if key == "<<":
             entries.inherited = _read_inherited(value_node)
         else:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import cast
 
 from crosswire.addon.upstream import delivery
-from crosswire.addon.upstream.delivery import Ending
+from crosswire.addon.upstream.delivery import Closure
 from crosswire.addon.upstream.tls import Tls
 
 _PROBE_AFTER_SECONDS = 60  # NAT gateways forget a connection that is silent for as long as a model may think.
@@ -35,7 +35,7 @@ class Channel(asyncio.BufferedProtocol):
         self._end_reason: str | None = None
         self._has_news = asyncio.Event()
         self._on_data: Callable[[bytes], None] = self._keep_data
-        self._on_end: Callable[[Ending, str], None] = self._keep_end
+        self._on_end: Callable[[Closure, str], None] = self._keep_end
 
     async def read(self) -> bytes:
         while not self._unread:
@@ -56,11 +56,11 @@ class Channel(asyncio.BufferedProtocol):
         self._layers.append(tls)
         return tls.ssl_object
 
-    def hand_over(self, on_data: Callable[[bytes], None], on_end: Callable[[Ending, str], None]) -> None:
+    def hand_over(self, on_data: Callable[[bytes], None], on_end: Callable[[Closure, str], None]) -> None:
         self._on_data = on_data
         self._on_end = on_end
         if self._end_reason:
-            on_end(Ending.CLOSED, self._end_reason)
+            on_end(Closure.CLOSED, self._end_reason)
         elif self._unread:
             on_data(self._unread)
 
@@ -89,7 +89,7 @@ class Channel(asyncio.BufferedProtocol):
         self._unread += data
         self._has_news.set()
 
-    def _keep_end(self, ending: Ending, reason: str) -> None:
+    def _keep_end(self, closure: Closure, reason: str) -> None:
         self._end_reason = self._end_reason or reason
         self._has_news.set()
 
@@ -106,9 +106,9 @@ class Channel(asyncio.BufferedProtocol):
         if self.transport.is_closing():
             return
         if self._is_unanswered and self.tcp.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
-            self._on_end(Ending.CLOSED_THEN_RESET, _CLOSED)
+            self._on_end(Closure.CLOSED_THEN_RESET, _CLOSED)
         else:
-            self._on_end(Ending.CLOSED, _CLOSED)
+            self._on_end(Closure.CLOSED, _CLOSED)
 
     # asyncio calls the rest.
 
@@ -138,7 +138,7 @@ class Channel(asyncio.BufferedProtocol):
                 data = tls.decrypt(data)
                 self.has_said_goodbye |= tls.is_closed
         except ssl.SSLError as error:
-            self._on_end(Ending.FAILED, describe(error))
+            self._on_end(Closure.FAILED, describe(error))
             return
         if data:
             self._is_unanswered = False
@@ -153,9 +153,9 @@ class Channel(asyncio.BufferedProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         is_reset = isinstance(exc, ConnectionResetError | BrokenPipeError)
         if is_reset and self.has_said_goodbye:
-            self._on_end(Ending.CLOSED_THEN_RESET, _CLOSED)
+            self._on_end(Closure.CLOSED_THEN_RESET, _CLOSED)
         elif exc:
-            self._on_end(Ending.FAILED, describe(exc))
+            self._on_end(Closure.FAILED, describe(exc))
         self._layers.clear()  # They point back here, and the cycle would hold OpenSSL's buffers.
 
 

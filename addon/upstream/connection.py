@@ -7,7 +7,7 @@ from typing import Protocol
 
 from crosswire.addon.upstream import delivery
 from crosswire.addon.upstream.channel import Channel, describe
-from crosswire.addon.upstream.delivery import Ending
+from crosswire.addon.upstream.delivery import Closure
 from crosswire.addon.upstream.dialer import Dialer
 from crosswire.addon.upstream.http1 import ReplyParser, Stage
 from crosswire.addon.upstream.interface import Listener
@@ -153,22 +153,22 @@ class Connection:
             self.close()
         request.on_end()
 
-    def _on_channel_end(self, ending: Ending, reason: str) -> None:
+    def _on_channel_end(self, closure: Closure, reason: str) -> None:
         if self.state is State.IDLE:
             self._end(reason, was_unread=True)
         elif self.state is State.WAITING:
-            self._end(reason, was_unread=self._was_unread(ending))
-        elif ending is Ending.CLOSED and self._parser.ends_by_closing():
+            self._end(reason, was_unread=self._was_unread(closure))
+        elif closure is Closure.CLOSED and self._parser.ends_by_closing():
             self._finish()
         else:
             self._end(reason)
 
-    def _was_unread(self, ending: Ending) -> bool:
+    def _was_unread(self, closure: Closure) -> bool:
         channel = self._channel
         if channel.is_sending:
             return True
         return delivery.was_unread(
-            ending,
+            closure,
             is_acknowledged=delivery.is_all_acknowledged(channel.tcp),
             had_been_idle=self._is_from_pool,
             seconds=channel.goodbye_at - channel.sent_at,

@@ -19,21 +19,21 @@ from enum import Enum, auto
 CLOSING_SECONDS = 0.05
 
 
-class Ending(Enum):
+class Closure(Enum):
     CLOSED = auto()  # In good order, by TCP or by TLS.
     CLOSED_THEN_RESET = auto()
     FAILED = auto()  # Anything else, such as a reset alone, a broken record or a dead network.
 
 
 def was_unread(
-    ending: Ending, *, is_acknowledged: bool, had_been_idle: bool, seconds: float, round_trip: float
+    closure: Closure, *, is_acknowledged: bool, had_been_idle: bool, seconds: float, round_trip: float
 ) -> bool:
     """Judge a request that was handed whole to the system `seconds` before the server closed."""
-    if ending is Ending.FAILED:
+    if closure is Closure.FAILED:
         return False
     if not is_acknowledged:
         return True
-    return ending is Ending.CLOSED_THEN_RESET and had_been_idle and seconds < round_trip + CLOSING_SECONDS
+    return closure is Closure.CLOSED_THEN_RESET and had_been_idle and seconds < round_trip + CLOSING_SECONDS
 
 
 if sys.platform == "linux":

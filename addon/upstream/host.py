@@ -13,7 +13,7 @@ RENEW_AFTER_SECONDS = 25.0
 OPEN_SECONDS = 10.0  # For a connection that no request's own `connect` time-out watches.
 FIRST_BACK_OFF_SECONDS = 1.0
 _LONGEST_BACK_OFF_SECONDS = 120.0
-_SHORT_LIFE_SECONDS = 2.0  # A spare that the provider closes sooner than this was not welcome.
+_SHORT_LIFE_SECONDS = 2.0  # If a provider closes an unused connection this soon, we wait before we open another.
 
 
 class Host:
@@ -24,7 +24,7 @@ class Host:
         self.idle: dict[Connection, float] = {}  # And since when, the oldest first.
         self._limit_idle = limit_idle
         self._connections: set[Connection] = set()
-        self._opening_spare: Connection | None = None
+        self._opening_spare: Connection | None = None  # A spare is opened before any request needs it.
         self._in_use_until = 0.0
         self._back_off = 0.0
         self._no_spare_until = 0.0

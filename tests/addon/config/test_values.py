@@ -83,6 +83,11 @@ def test_a_merged_key_yields_to_the_mappings_own_in_any_spelling(load):
     assert (config.providers["b"].api_keys, config.providers["b"].settings) == (("two",), {"images": False})
 
 
+def test_a_second_merge_key_is_an_error(load):
+    with pytest.raises(ConfigError, match="line 6: `<<` is given twice"):
+        load("providers:\n  a: &a {preset: ollama}\n  b: &b {images: off}\n  c:\n    <<: *a\n    <<: *b")
+
+
 def test_a_value_that_contains_itself_is_an_error(load):
     with pytest.raises(ConfigError, match="contains itself"):
         load("routes: &all [*all]")
