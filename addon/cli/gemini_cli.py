@@ -24,33 +24,30 @@ _USUAL_THRESHOLD = 0.5
 def prepare(start: Start) -> None:
     offered = Offered(start.config, GEMINI_CLI)
     home = Path(start.inherited.get("GEMINI_CLI_HOME") or "~").expanduser()
-    users = read_settings(home / _SETTINGS_FILE)
-    projects: Json = {}
-    if Path.cwd() != home:
-        projects = read_settings(_SETTINGS_FILE)
-    _set_login(start, offered, users, projects)
+    saved = merged(read_settings(home / _SETTINGS_FILE), read_settings(_SETTINGS_FILE))
+    _check_login(home / _SETTINGS_FILE)
+    _check_login(_SETTINGS_FILE.absolute())
+    _set_key(start, offered)
     _set_address(start, offered)
-    settings = section(merged(users, projects), "model")
+    settings = section(saved, "model")
     model = _choose_model(start, offered, settings)
     _advise_on_window(offered, model, settings)
     # In VS Code's terminal its User-Agent would not name the model, by which side requests are routed.
     start.added["GEMINI_CLI_SURFACE"] = "terminal"
 
 
-def _set_login(start: Start, offered: Offered, users: Json, projects: Json) -> None:
-    """With any login but a key, requests go to other hosts."""
-    if _login(projects) not in ("", _KEY_LOGIN):  # No variable outranks this file.
-        raise click.ClickException(f"The login in {_SETTINGS_FILE} leads past Crosswire; remove its `selectedType`.")
-    if _login(users) not in ("", _KEY_LOGIN):
-        base_urls.overrule(offered, f"Gemini CLI's login `{_login(users)}`")
-    if _login(users) != _KEY_LOGIN:
-        start.added["GEMINI_CLI_AUTH_OVERRIDE"] = _KEY_LOGIN
+def _check_login(path: Path) -> None:
+    """With any login but a key, prompts go to other hosts. An override would last only until Gemini CLI restarts."""
+    login = section(read_settings(path), "security", "auth").get("selectedType")
+    if login and login != _KEY_LOGIN:
+        advice = f'set its `selectedType` to "{_KEY_LOGIN}", which needs no key of Google\'s here'
+        raise click.ClickException(f"The login `{login}` in {path} leads past Crosswire; {advice}.")
+
+
+def _set_key(start: Start, offered: Offered) -> None:
+    start.added["GEMINI_CLI_AUTH_OVERRIDE"] = _KEY_LOGIN  # Otherwise a new user is asked to choose.
     if not start.inherited.get(_KEY, "").strip() and not offered.may_reach_original:
         start.added[_KEY] = PLACEHOLDER_KEY
-
-
-def _login(settings: Json) -> str:
-    return str(section(settings, "security", "auth").get("selectedType") or "")
 
 
 def _set_address(start: Start, offered: Offered) -> None:
