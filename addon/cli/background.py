@@ -30,11 +30,15 @@ class Proxy:
     folder: Path
     process: subprocess.Popen[bytes]
 
-    def wait_until_ready(self, *, warm: str = "") -> None:
-        """`warm` is the addon's option of that name. It is known too late for the command line."""
-        assert self.process.stdin and self.process.stderr
-        with suppress(OSError):  # A proxy that has failed is reported below.
-            os.write(self.process.stdin.fileno(), jsonio.dumps(warm) + b"\n")
+    def expect(self, first_request: str) -> None:
+        """Give the addon's option `warm`, which is known too late for the command line. Only the first call counts."""
+        assert self.process.stdin
+        with suppress(OSError):  # `wait_until_ready` reports a proxy that has failed.
+            os.write(self.process.stdin.fileno(), jsonio.dumps(first_request) + b"\n")
+
+    def wait_until_ready(self) -> None:
+        self.expect("")  # The proxy waits to be told.
+        assert self.process.stderr
         errors = self.process.stderr.read()
         if READY.encode() not in errors:
             with self.log.open("ab") as log:

@@ -56,7 +56,8 @@ async def _take_over_listener() -> None:
 
 
 def _end_when_unused() -> None:
-    os.read(sys.stdin.fileno(), 1)  # Returns when the parent closes the pipe, or dies in any way.
+    while os.read(sys.stdin.fileno(), 1):  # Until the parent closes the pipe, or dies in any way.
+        pass
     folder = Path(ctx.options.run_folder)
     try:
         is_used = bool(run_folder.background_sessions(folder))

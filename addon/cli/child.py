@@ -29,7 +29,7 @@ def run(config: Config, command: Sequence[str]) -> int:
     trusted = trust.variables(os.environ)  # First, since it makes the CA that the proxy will use.
     with background.proxy(config.path) as proxy:
         added = trusted | environment.proxy_variables(config, proxy.port, os.environ)
-        start = Start(config, program, list(command[1:]), dict(os.environ), added, proxy.folder)
+        start = Start(config, program, list(command[1:]), dict(os.environ), added, proxy.folder, proxy.expect)
         clients.prepare(start)
         click.echo(f"Crosswire routes by {config.path}, and logs to {proxy.log}", err=True)
         click.echo(f"Its status page is at http://{LOOPBACK}:{proxy.port}/", err=True)
@@ -67,7 +67,7 @@ def _wait_for(start: Start, proxy: background.Proxy) -> int:
     for number in early_signals:
         child.send_signal(number)
     try:
-        proxy.wait_until_ready(warm=start.warm)
+        proxy.wait_until_ready()
     except click.ClickException:
         child.terminate()
         child.wait()

@@ -142,7 +142,7 @@ def _models(start: Start, offered: Offered, users: Json) -> Json:
         if model != saved:
             settings["model"] = model
             settings["env"]["ANTHROPIC_MODEL"] = ""
-    start.warm = f"{CLAUDE_CODE.name}:{model}"
+    start.expect(f"{CLAUDE_CODE.name}:{model}")
     settings["env"] |= model_variables(offered, model, environ)
     if offered.names and "modelPicker" not in users:
         settings["modelPicker"] = _picker(offered)

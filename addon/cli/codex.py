@@ -82,7 +82,7 @@ def _models(start: Start, offered: Offered, users: Json, *, named: str) -> Json:
         model = offered.usable_default(saved)
         if model != saved and users.get("model"):
             settings["model"] = model
-    start.warm = f"{CODEX.name}:{model}"
+    start.expect(f"{CODEX.name}:{model}")
     destination = offered.destination(model)
     if destination and destination.kind == "original" and not offered.names:
         return settings  # The vendor's own list is the true one.

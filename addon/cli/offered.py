@@ -81,4 +81,4 @@ class Offered:
         return catalogue_for_start(self._config, self._wire)
 
     def _first_destination(self, model: str) -> Destination:
-        return plan(self._config, model, self._wire.name, ANY_VENDOR).destinations[0]
+        return plan(self._config, model, self._wire.name, self._wire.vendor_url).destinations[0]

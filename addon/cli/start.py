@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,8 @@ class Start:
     inherited: dict[str, str]  # The user's environment, less what the program must not see.
     added: dict[str, str]  # The variables that Crosswire sets.
     folder: Path  # For this run's files. It is private, and is deleted when the proxy ends.
-    warm: str = ""  # CLIENT_PROTOCOL:MODEL of the first request, if known, so that its provider is connected to early.
+    # Takes CLIENT_PROTOCOL:MODEL of the first request, so that its provider is connected to early.
+    expect: Callable[[str], None] = lambda _: None
 
     def option_values(self, *names: str) -> list[str]:
         return [value for _, value in self._find(names)]
