@@ -1,5 +1,6 @@
 """Takes keys out of what is shown or saved, and never out of what is sent."""
 
+import copy
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from mitmproxy import http
 from crosswire.addon.ingress import credentials
 from crosswire.addon.ingress.body import MAX_REQUEST_BYTES
 from crosswire.addon.telemetry import redaction
-from crosswire.protocol import WireError
+from crosswire.protocol import Header, WireError
 from crosswire.protocol.compression import decoder_for
 from crosswire.translation import envelope
 
@@ -33,7 +34,8 @@ def redact_body(body: bytes, secrets: Sequence[str]) -> bytes:
                 return match[1] + b64encode(redacted)
         return match[0]
 
-    body = _ENVELOPE.sub(resealed, body)
+    if envelope.PREFIX.encode() in body:  # Several times as fast as the pattern.
+        body = _ENVELOPE.sub(resealed, body)
     return redaction.scrub_base64(redaction.scrub(body, secrets), secrets)
 
 
@@ -44,12 +46,14 @@ def redact_text(text: str, secrets: Sequence[str]) -> str:
 def without_keys(body: bytes, secrets: Sequence[str]) -> bytes:
     """For a reply. A model that repeats a key streams it in several pieces, none of which holds it."""
     body = redact_body(body, secrets)
-    if b"data:" not in body:
+    is_stream = b"data:" in body or body[:100].lstrip().startswith(b"[")  # Of events, or one JSON array.
+    if not is_stream:
         return body
+    spellings = redaction.spellings(secrets)
     for field in _DELTAS:
         joined = b"".join([piece for _, piece in field.findall(body)])
         blanked = joined
-        for spelling in redaction.spellings(secrets):
+        for spelling in spellings:
             blanked = blanked.replace(spelling, b"*" * len(spelling))
         if blanked != joined:
             body = _put_pieces_back(body, field, blanked)
@@ -79,10 +83,18 @@ def plain_body(message: http.Message) -> bytes:
     return body
 
 
+def _hidden_headers(headers: Sequence[Header], secrets: Sequence[str]) -> Sequence[Header]:
+    hidden = credentials.hide_headers(headers)
+    values = b"\n".join([value for _, value in hidden])
+    if redaction.scrub(values, secrets) == values:
+        return hidden
+    return [(name, redaction.scrub(value, secrets)) for name, value in hidden]
+
+
 def hidden_copy[M: (http.Request, http.Response)](message: M, secrets: Sequence[str]) -> M:
-    shown = message.copy()
-    fields = credentials.hide_headers(shown.headers.fields)
-    shown.headers.fields = tuple((name, redaction.scrub(value, secrets)) for name, value in fields)
+    shown = copy.copy(message)  # Its own `copy` checks every field's type.
+    shown.data = copy.copy(message.data)
+    shown.headers = http.Headers(_hidden_headers(message.headers.fields, secrets))
     body = plain_body(message)
     if isinstance(shown, http.Request):
         shown.data.path = redaction.scrub(shown.data.path, secrets)

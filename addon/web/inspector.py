@@ -37,9 +37,17 @@ class Inspector:
             contentviews.add(view)
             self._undo.callback(contentviews.registry._by_name.pop, view.name.lower(), None)  # It has no `remove`.
         if "web_columns" in ctx.options:
-            from crosswire.addon.web import page  # It imports the web server, which mitmdump never needs.
+            self._adapt_mitmweb()
 
-            self._undo.enter_context(page.laid_out_for_conversations())
+    def _adapt_mitmweb(self) -> None:
+        # These import the web server, which mitmdump never needs.
+        from mitmproxy.tools.web.master import WebMaster
+
+        from crosswire.addon.web import page, updates
+
+        assert isinstance(ctx.master, WebMaster)
+        self._undo.enter_context(page.laid_out_for_conversations(ctx.master))
+        self._undo.enter_context(updates.batched(ctx.master))
 
     def configure(self, updated: set[str]) -> None:
         for name in updated & {"keep_flows", "keep_megabytes"}:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from mitmproxy import ctx
 from mitmproxy.tools.web.app import IndexHandler
@@ -24,10 +24,10 @@ class _StyledIndex(IndexHandler):
 
 
 @contextmanager
-def laid_out_for_conversations() -> Iterator[None]:
+def laid_out_for_conversations(master: WebMaster) -> Iterator[None]:
     if not ctx.options.has_changed("web_columns"):
         ctx.options.web_columns = _COLUMNS
-    application = cast(WebMaster, ctx.master).app
+    application = master.app
     rules = application.default_router.rules
     others = list(rules)
     files = (r"/crosswire/(mitmweb\.css|mitmweb\.js)", StaticFileHandler, {"path": str(_FOLDER)})

@@ -22,6 +22,11 @@ def test_a_key_that_is_streamed_in_pieces_is_hidden(protocol):
     assert 'Say "**************" twice: **************' in shown
 
 
+def test_so_is_one_in_a_stream_that_is_a_json_array():
+    stream = json.dumps([{"text": piece} for piece in ("Say sk-abc", " def", " ghi.")]).encode()
+    assert [each["text"] for each in json.loads(without_keys(stream, [KEY]))] == ["Say ******", "****", "****."]
+
+
 def test_a_short_word_that_serves_as_a_key_is_left_alone():
     stream = b"".join(b"data: %b\n\n" % json.dumps({"delta": piece}).encode() for piece in ("no", "ne", "none"))
     assert without_keys(stream, ["none"]) == stream
