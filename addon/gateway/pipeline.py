@@ -160,6 +160,7 @@ class Pipeline:
             self._recall_loss = recalled.loss
 
     async def translate(self, destination: Destination, profile: Profile) -> Translated:
+        await self._claim_held_ids(destination)
         holder = destination.state_holder
         try:
             return await self._translate(destination, profile, holder)
@@ -168,6 +169,12 @@ class Pipeline:
                 raise
         # The request has to be rewritten for this model, so the provider's own copy of the history is of no use.
         return await self._translate(destination, profile, None)
+
+    async def _claim_held_ids(self, destination: Destination) -> None:
+        if self._shared_issuer(destination):
+            held_ids = self.wire.held_ids(self.payload)
+            if held_ids:
+                await self.services.owners.claim(self._scope(), held_ids)
 
     async def _translate(self, destination: Destination, profile: Profile, holder: str | None) -> Translated:
         action = self._provider_action(destination)
@@ -247,10 +254,12 @@ class Pipeline:
         reasoning = reply.kept()
         if reasoning:
             await self.services.state.save_reasoning(self._scope(), reasoning)
+        shared = self._shared_issuer(destination)
+        if shared and self.wire.makes_held_reply(self.payload):
+            await self.services.owners.give(self._scope(), str(reply.response().get("id")))
         shapes = self.wire.stored_history
         if shapes is None or self._history is None:
             return True
-        shared = self._shared_issuer(destination)
         if shared is None and not shapes.wants_storing(self.payload):
             return True
         response = reply.response()

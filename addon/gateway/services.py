@@ -13,6 +13,7 @@ from crosswire.addon.provider.server_window import ServerWindows
 from crosswire.addon.routing.estimates import Estimates
 from crosswire.addon.routing.failover import Balancer
 from crosswire.addon.store import open_store
+from crosswire.addon.store.owners import Owners
 from crosswire.addon.store.state import State
 from crosswire.addon.telemetry.activity import Activity
 from crosswire.addon.telemetry.budgets import Budgets
@@ -36,6 +37,7 @@ class Services:
         self.metrics = Metrics()
         self._store = open_store(config.store, config.store_days, config.store_bytes)
         self.state = State(self._store)
+        self.owners = Owners(self._store)
         self.ledger = Ledger(self._store)
         self.activity = Activity()
         self.budgets = Budgets(self.ledger)

@@ -26,11 +26,13 @@ class MessagesRelay(Relay):
         super().__init__(reply, progress, exchange)
         self._blocks_begun = 0
         self._last_event = _STOP
+        self._message_id = f"msg_{MARK}{reply.seed}"  # Until the provider names it.
 
     def whole(self, payload: Json, body: bytes) -> bytes:
         if not self.is_third_party:
-            return body
+            return super().whole(payload, body)
         repaired = self._repaired_message(payload)
+        self.final = repaired
         if repaired == payload:
             return body
         return jsonio.dumps(repaired)
@@ -45,6 +47,9 @@ class MessagesRelay(Relay):
             self._blocks_begun += 1
         if kind == "message_start":
             self.held = [event]
+            match payload:
+                case {"message": {"id": str(message_id)}} if message_id:
+                    self._message_id = message_id
         elif kind == "message_stop":
             self._last_event = event
         elif kind != "ping" or self.has_content:  # Passed on, an early ping would rule out a fallback.
@@ -79,7 +84,7 @@ class MessagesRelay(Relay):
         if self.progress.id:
             return
         if self.held:
-            self.progress.id = "relayed"
+            self.progress.id = self._message_id
             self.events += self.held
         else:
             self._own_writer().keep_alive()
@@ -111,7 +116,7 @@ class MessagesRelay(Relay):
 
     def _repaired_message(self, message: Json) -> Json:
         defaults = {
-            "id": f"msg_{MARK}{self.reply.seed}",
+            "id": self._message_id,
             "type": "message",
             "role": "assistant",
             "model": self.reply.model,

@@ -91,6 +91,19 @@ class AnthropicMessages(WireProtocol[Request]):
             return config["format"]
         return payload.get("output_format")
 
+    def held_ids(self, payload: Json) -> dict[str, str]:
+        held = {}
+        match payload.get("container"):
+            case str(container_id) | {"id": str(container_id)}:
+                held[container_id] = "container"
+        match payload.get("thread"):
+            case {"previous_message_id": str(message_id)}:
+                held[message_id] = "thread"
+        return held
+
+    def makes_held_reply(self, payload: Json) -> bool:
+        return payload.get("thread") is not None
+
     def media_kind(self, part: Json) -> MediaKind | None:
         kind = part.get("type")
         if kind == "image":
