@@ -12,7 +12,7 @@ from crosswire.translation import Failure
 from crosswire.translation.wire import Wire
 
 MAX_REQUEST_BYTES = 64 << 20
-MAX_JSON_VALUES = 500_000
+MAX_JSON_VALUES = 350_000  # The costliest kind, a schema, then takes about a second to translate.
 MAX_ENTRIES = 40_000  # Messages, their parts and tools. Translating one costs far more than parsing a value.
 
 _BYTES_PER_VALUE = 64  # `{}` is two bytes on the wire, and this many once it is parsed.

@@ -131,7 +131,7 @@ def test_too_many_json_values_are_refused(proxy, field, value, times):
     content = b'{"model": "%b/m", "%b": [%b1]}' % (CHAT.encode(), field, (value + b",") * times)
     with direct(proxy, {"content-encoding": "gzip"}) as client:
         reply = client.post(PATHS[CHAT], content=gzip.compress(content, 1))
-    assert "500,000 JSON values" in error_of(reply, CHAT, 413)["message"]
+    assert "350,000 JSON values" in error_of(reply, CHAT, 413)["message"]
 
 
 def test_a_prompt_that_only_looks_like_many_values_is_served(proxy):
