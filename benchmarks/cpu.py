@@ -2,8 +2,9 @@
 
     .uv/bin/uv run python -m benchmarks.cpu
     .uv/bin/uv run --with 'llm-rosetta[gateway]==0.13.0' python -m benchmarks.cpu    # with the peer
+    .uv/bin/uv run python -m benchmarks.cpu --pairs --ways base-url                  # each of the twelve pairs
 
-A figure is the mean over one pair for each client protocol, and every answer is checked.
+A figure is the mean over three pairs, which leave out Gemini so that the peer can serve them. Every answer is checked.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import permutations
 from pathlib import Path
 from statistics import mean
 
@@ -25,15 +27,28 @@ from benchmarks.workloads import LAST_WORD, WORKLOADS, prose, request
 from crosswire.translation import translate_request, translate_response, translate_stream
 from tests.support import replies
 from tests.support.certificates import Authority
-from tests.support.protocols import CHAT, MESSAGES, PATHS, PROTOCOLS, RESPONSES, VENDORS
+from tests.support.protocols import (
+    ALL_PROTOCOLS,
+    CHAT,
+    GEMINI,
+    MESSAGES,
+    PATHS,
+    RESPONSES,
+    VENDORS,
+    on_the_wire,
+    path_of,
+)
 from tests.support.proxy import Proxy, free_port, make_confdir, routes_to, wait_until
 from tests.support.server import Raw, Server
 
-CROSSED = {MESSAGES: CHAT, RESPONSES: MESSAGES, CHAT: RESPONSES}
+CROSSED = [(RESPONSES, MESSAGES), (CHAT, RESPONSES), (MESSAGES, CHAT)]
+EVERY_PAIR = list(permutations(ALL_PROTOCOLS, 2))
 COUNT_PATHS = {MESSAGES: "/v1/messages/count_tokens", RESPONSES: "/v1/responses/input_tokens"}
+CLIENTS = {"generate": ALL_PROTOCOLS, "count": COUNT_PATHS, "chain": [RESPONSES]}  # Those that have each action.
 CHAIN_TURNS = 200
 PACE_SECONDS = 0.0005
 WAYS = ("base-url", "same-protocol", "https-1.1", "https-2", "mitmweb", "library", "llm-rosetta", "bare-mitmdump")
+NOT_BY_PAIR = ("same-protocol", "llm-rosetta", "bare-mitmdump")
 
 
 class Mock(Server):
@@ -44,6 +59,8 @@ class Mock(Server):
 
     def _answer(self, received):
         protocol = next((name for name, path in PATHS.items() if received.path == path), None)
+        if received.path == path_of(GEMINI, "model", stream=self.workload.stream):
+            protocol = GEMINI
         if not protocol:
             return Raw.json({}, 404)
         if not self.workload.stream:
@@ -66,8 +83,10 @@ def repeat(once, clock, seconds):
 
 
 def through_gateway(http, base, process, client, model, workload, seconds):
-    body = request(client, model, workload)
-    url = base + (COUNT_PATHS if workload.action == "count" else PATHS)[client]
+    body = on_the_wire(client, request(client, model, workload))
+    url = base + path_of(client, model, stream=workload.stream)
+    if workload.action == "count":
+        url = base + COUNT_PATHS[client]
     if workload.action == "chain":
         body["store"] = True
         for _ in range(CHAIN_TURNS):
@@ -144,8 +163,8 @@ def start_peer(way, mock, folder, confdir, authority):
     )
 
 
-def measure(way, names, seconds, folder, confdir, authority):
-    """Seconds of CPU for each workload that this way in can serve."""
+def measure(way, pairs, names, seconds, folder, confdir, authority):
+    """Seconds of CPU for each workload that this way in can serve, by pair."""
     tunnelled = way.startswith("https") or way == "bare-mitmdump"
     with contextlib.ExitStack() as stack:
         mock = stack.enter_context(Mock(tls=authority if tunnelled else None, http2=way == "https-2"))
@@ -154,7 +173,8 @@ def measure(way, names, seconds, folder, confdir, authority):
             process = stack.enter_context(peer)
         elif way != "library":
             program = "mitmweb" if way == "mitmweb" else "mitmdump"
-            proxy = stack.enter_context(Proxy(routes_to(mock), folder, confdir, program=program, trust=authority))
+            routes = routes_to(mock, protocols=ALL_PROTOCOLS)
+            proxy = stack.enter_context(Proxy(routes, folder, confdir, program=program, trust=authority))
             port, process = proxy.port, proxy.process
         if way != "library":
             url = f"http://127.0.0.1:{port}"
@@ -166,15 +186,35 @@ def measure(way, names, seconds, folder, confdir, authority):
             workload = mock.workload = WORKLOADS[name]
             if workload.action != "generate" and way in ("library", "llm-rosetta", "bare-mitmdump"):
                 continue
-            costs = []
-            for client in {"generate": PROTOCOLS, "count": COUNT_PATHS, "chain": [RESPONSES]}[workload.action]:
-                provider = client if way in ("same-protocol", "bare-mitmdump") else CROSSED[client]
+            costs = {}
+            for client, other in pairs:
+                if client not in CLIENTS[workload.action]:
+                    continue
+                provider = client if way in ("same-protocol", "bare-mitmdump") else other
                 if way == "library":
-                    costs.append(through_library(client, provider, workload, seconds))
+                    costs[client, other] = through_library(client, provider, workload, seconds)
                     continue
                 base = mock.url if way == "bare-mitmdump" else VENDORS[client] if tunnelled else url
-                costs.append(through_gateway(http, base, process, client, f"{provider}/model", workload, seconds))
-            yield name, mean(costs)
+                model = f"{provider}/model"
+                costs[client, other] = through_gateway(http, base, process, client, model, workload, seconds)
+            yield name, costs
+
+
+def print_means(label, pairs, costs, units):
+    cells = []
+    for name, (_, scale) in units.items():
+        measured = [cost for pair, cost in costs.get(name, {}).items() if pair in pairs]
+        cells.append(f"{mean(measured) * scale:.3g}" if measured else "")
+    print(f"| {label} |", " | ".join(cells), "|", flush=True)
+
+
+def print_pairs(way, costs, units):
+    for pair in EVERY_PAIR:
+        print_means(f"{way}, {' to '.join(pair)}", [pair], costs, units)
+    with_gemini = [pair for pair in EVERY_PAIR if GEMINI in pair]
+    without = [pair for pair in EVERY_PAIR if GEMINI not in pair]
+    print_means(f"{way}, mean with Gemini", with_gemini, costs, units)
+    print_means(f"{way}, mean without", without, costs, units)
 
 
 def main():
@@ -182,6 +222,7 @@ def main():
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--seconds", type=float, default=1, help="for each pair of each figure")
+    parser.add_argument("--pairs", action="store_true", help="give each of the twelve pairs a row")
     args = parser.parse_args()
     units = {
         name: ("µs/event", 1e6 / WORKLOADS[name].events) if WORKLOADS[name].events else ("ms", 1e3)
@@ -195,9 +236,13 @@ def main():
             if way == "llm-rosetta" and not shutil.which("llm-rosetta-gateway"):
                 continue
             folder = Path(tempfile.mkdtemp(dir=scratch))
-            costs = dict(measure(way, args.workloads, args.seconds, folder, confdir, authority))
-            cells = [f"{costs[name] * scale:.3g}" if name in costs else "" for name, (_, scale) in units.items()]
-            print(f"| {way} |", " | ".join(cells), "|", flush=True)
+            by_pair = args.pairs and way not in NOT_BY_PAIR
+            pairs = EVERY_PAIR if by_pair else CROSSED
+            costs = dict(measure(way, pairs, args.workloads, args.seconds, folder, confdir, authority))
+            if by_pair:
+                print_pairs(way, costs, units)
+            else:
+                print_means(way, pairs, costs, units)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import json
 import random
 from dataclasses import dataclass
 
-from tests.support.protocols import CHAT, MESSAGES
+from tests.support.protocols import CHAT, GEMINI, MESSAGES
 from tests.support.replies import Answer, Call
 
 LAST_WORD = "FINISHED"
@@ -49,12 +49,17 @@ def request(protocol, model, workload):
     fields = {f"option_{n}": {"type": "string", "description": prose(15)} for n in range(6)}
     schema = {"type": "object", "properties": fields}
     tools = [{"name": f"tool_{n}", "description": prose(150)} for n in range(20 if workload.turns else 1)]
-    system, history = prose(2000 if workload.turns else 30), [{"role": "user", "content": prose(30)}]
+    system = prose(2000 if workload.turns else 30)
+    history = [_user(protocol, prose(30))]
     for turn in range(workload.turns):
         history += _round(protocol, f"call_{_random.getrandbits(96):024x}", f"tool_{turn % 20}")
     if workload.images:
-        history.append({"role": "user", "content": [_image(protocol) for _ in range(workload.images)]})
+        history.append(_user(protocol, [_image(protocol) for _ in range(workload.images)]))
     body = {"model": model, "stream": workload.stream}
+    if protocol == GEMINI:
+        specs = [{"functionDeclarations": [tool | {"parametersJsonSchema": schema} for tool in tools]}]
+        body["generationConfig"] = {"thinkingConfig": {"includeThoughts": True}}
+        return body | {"systemInstruction": {"parts": [{"text": system}]}, "contents": history, "tools": specs}
     if protocol == MESSAGES:
         specs = [tool | {"input_schema": schema} for tool in tools]
         return body | {"max_tokens": 8000, "system": system, "messages": history, "tools": specs}
@@ -65,8 +70,18 @@ def request(protocol, model, workload):
     return body | {"instructions": system, "input": history, "tools": specs, "store": False}
 
 
+def _user(protocol, content):
+    if protocol != GEMINI:
+        return {"role": "user", "content": content}
+    return {"role": "user", "parts": [{"text": content}] if isinstance(content, str) else content}
+
+
 def _round(protocol, call_id, name):
     said, arguments, output = prose(25), {"option_0": prose(4), "option_1": code(3)}, code(_random.randrange(5, 120))
+    if protocol == GEMINI:
+        call = {"functionCall": {"id": call_id, "name": name, "args": arguments}}
+        result = {"functionResponse": {"id": call_id, "name": name, "response": {"output": output}}}
+        return [{"role": "model", "parts": [{"text": said}, call]}, {"role": "user", "parts": [result]}]
     if protocol == MESSAGES:
         use = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
         return [
@@ -89,6 +104,8 @@ def _round(protocol, call_id, name):
 
 def _image(protocol):
     data = base64.b64encode(_random.randbytes(940_000)).decode()
+    if protocol == GEMINI:
+        return {"inlineData": {"mimeType": "image/png", "data": data}}
     if protocol == MESSAGES:
         return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
     url = f"data:image/png;base64,{data}"

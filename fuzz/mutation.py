@@ -7,7 +7,7 @@ from pathlib import Path
 
 _MODELS = "".join(path.read_text() for path in (Path(__file__).parent.parent / "protocol").glob("*.py"))
 # Every field name and tag of the wire models.
-WORDS = sorted({*re.findall(r"(?m)^    (\w+): ", _MODELS), *re.findall(r'"([a-z_.0-9]+)"', _MODELS)})
+WORDS = sorted({*re.findall(r"(?m)^    (\w+): ", _MODELS), *re.findall(r'"([\w.]+)"', _MODELS)})
 ODD = [None, True, False, 0, 1, -1, 2**70, 0.5, 1e308, "", " ", "\n", "%d{", "\ud83d", "é😀\0", "{}", "null", [], {}]
 
 

@@ -6,6 +6,7 @@ A finding is any exception, a reply that neither ends nor fails, or output that 
 """
 
 import json
+import re
 from functools import cache
 
 import atheris
@@ -15,20 +16,25 @@ with atheris.instrument_imports(include=["crosswire"]):
     from crosswire.translation import Context, Exchange, Target, error_body
 
 from fuzz import engine, samples
-from tests.support.protocols import PROTOCOLS, RESPONSES, question
+from tests.support.protocols import ALL_PROTOCOLS, GEMINI, RESPONSES, question
 
 
 @cache
 def request(client, variant):
     if variant == 3 and client == RESPONSES:
         return {"model": "m", "input": [{"role": "user", "content": "Hi"}, {"type": "compaction_trigger"}]}
+    if variant == 3 and client == GEMINI:
+        return question(client, "m") | {"alt": "json"}  # A stream as one JSON array.
     return samples.REQUESTS[client] if variant % 2 else question(client, "m")
 
 
 @cache
 def exchange_for(client, provider, variant, full_dialect):
     target = Target(full_dialect=full_dialect, max_stop_sequences=1)
-    return Exchange(client, provider, request(client, variant), Context("seed", 1, target))
+    payload = request(client, variant)
+    if provider == GEMINI:  # Google's search takes no list of domains, so a request with one is refused.
+        payload = payload | {"tools": [tool for tool in payload.get("tools", ()) if "allowed_domains" not in str(tool)]}
+    return Exchange(client, provider, payload, Context("seed", 1, target))
 
 
 def on_the_wire(body, style):
@@ -45,7 +51,7 @@ def on_the_wire(body, style):
 
 
 def translate(exchange, client, reads, *, stream, keep_alive):
-    exchange._job.call_ids.clear()  # The exchange is reused, and minted ids count these.
+    exchange._state.call_ids.clear()  # The exchange is reused, and minted ids count these.
     reply = exchange.reply(stream=stream)
     output = reply.keep_alive() if stream and keep_alive else b""
     output += b"".join(map(reply.feed, reads)) + reply.end()
@@ -54,11 +60,15 @@ def translate(exchange, client, reads, *, stream, keep_alive):
         assert 400 <= reply.failure.status < 600
         return output + (reply.fail(reply.failure) if stream else jsonio.dumps(error_body(client, reply.failure)))
     jsonio.dumps([reply.response(), reply.kept()])
+    if exchange._state.stops:  # A reply that is cut at one has the provider's counts only if they were in that read.
+        return re.sub(rb'(_tokens|TokenCount)":\d+', rb'\1":0', output)
     return output
 
 
 def check(settings, body):
-    provider, client, stream = PROTOCOLS[settings[0] % 3], PROTOCOLS[settings[1] % 3], settings[1] // 3 % 4 > 0
+    provider = ALL_PROTOCOLS[settings[0] % 4]
+    client = ALL_PROTOCOLS[settings[1] % 4]
+    stream = settings[1] // 4 % 3 > 0
     exchange = exchange_for(client, provider, settings[2] & 3, bool(settings[2] & 4))
     wire, size = on_the_wire(body, settings[2] >> 3), settings[3] + 16
     reads = [wire[start : start + size] for start in range(0, len(wire), size)]
@@ -66,10 +76,12 @@ def check(settings, body):
     output = translate(exchange, client, reads, **options)
     if size % 4 == 0:
         assert output == translate(exchange, client, [wire], **options)
+    if stream and request(client, settings[2] & 3).get("alt"):
+        assert isinstance(json.loads(output), list)
     for data in map(sse.data_of, sse.Parser().feed(output) if stream else ()):
         assert data.strip() in (b"", b"[DONE]") or isinstance(json.loads(data), dict)
     jsonio.dumps(error_body(client, exchange.reply(stream=False).read_error(body, 500)))
 
 
 if __name__ == "__main__":
-    engine.run(check, [(n, reply) for n, protocol in enumerate(PROTOCOLS) for reply in samples.REPLIES[protocol]])
+    engine.run(check, [(n, reply) for n, protocol in enumerate(ALL_PROTOCOLS) for reply in samples.REPLIES[protocol]])

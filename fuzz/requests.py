@@ -1,4 +1,4 @@
-"""Fuzzes the request readers on all nine routes, then each preset's preparation. From the project's root:
+"""Fuzzes the request readers on all sixteen routes, then each preset's preparation. From the project's root:
 
     .uv/bin/uv run --with atheris python -m fuzz.requests build/fuzz/requests -max_total_time=600
 
@@ -19,9 +19,19 @@ with atheris.instrument_imports(include=["crosswire"]):
     from crosswire.translation import Context, Exchange, Failure
 
 from fuzz import engine, samples
-from tests.support.protocols import PROTOCOLS, question
+from tests.support.protocols import ALL_PROTOCOLS, question
 
-MODELS = ("m", "gpt-4o", "gpt-5.4", "claude-haiku-4-5", "claude-opus-4-7", "gemini-3-pro", "kimi-k2.5", "grok-4")
+MODELS = (
+    "m",
+    "gpt-4o",
+    "gpt-5.4",
+    "claude-haiku-4-5",
+    "claude-opus-4-7",
+    "gemini-3-pro",
+    "kimi-k2.5",
+    "grok-4",
+    "gemini-2.5-pro",
+)
 
 
 @cache
@@ -34,8 +44,10 @@ def destination_for(client, protocol, preset_number, model, text_only):
 
 
 def check(settings, body):
-    client, protocol = PROTOCOLS[settings[0] % 3], PROTOCOLS[settings[1] % 3]
-    destination = destination_for(client, protocol, settings[2] % 32, MODELS[settings[3] % 8], settings[3] > 224)
+    client, protocol = ALL_PROTOCOLS[settings[0] % 4], ALL_PROTOCOLS[settings[1] % 4]
+    destination = destination_for(
+        client, protocol, settings[2] % 32, MODELS[settings[3] % len(MODELS)], settings[3] > 224
+    )
     target = replace(destination.profile.target, issuer="default")  # The one that sealed the samples' reasoning.
     try:
         payload = jsonio.loads(body)
@@ -53,11 +65,11 @@ def check(settings, body):
 def seeds(client):
     """The whole sample, and its fields and turns alone, which a route may relay where it would lower the whole."""
     sample = samples.REQUESTS[client]
-    history = "input" if "input" in sample else "messages"
+    history = next(name for name in ("input", "messages", "contents") if name in sample)
     yield from (sample, sample | question(client, "m") | {"tools": sample["tools"][:1], "tool_choice": None})
     yield from (question(client, "m") | {name: value} for name, value in sample.items())
     yield from (question(client, "m") | {history: [turn]} for turn in sample[history])
 
 
 if __name__ == "__main__":
-    engine.run(check, [(n, request) for n, client in enumerate(PROTOCOLS) for request in seeds(client)])
+    engine.run(check, [(n, request) for n, client in enumerate(ALL_PROTOCOLS) for request in seeds(client)])

@@ -1,10 +1,10 @@
-"""Small requests and replies that between them use each part of the three protocols."""
+"""Small requests and replies that between them use each part of the four protocols."""
 
 import json
 
 from crosswire.translation import envelope
 from tests.support import replies
-from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
+from tests.support.protocols import ALL_PROTOCOLS, CHAT, GEMINI, MESSAGES, RESPONSES
 
 PNG, PDF = "data:image/png;base64,iVBORw0K", "data:application/pdf;base64,JVBERi0x"
 SCHEMA = {
@@ -24,8 +24,13 @@ STATES = {
     MESSAGES: {"blocks": [THINKING]},
     CHAT: {"field": "reasoning", "details": DETAILS, "message": {"a": 1}, "calls": {"0": {"a": 1}}},
     RESPONSES: {"encrypted_content": "c2ln", "summary": [{"type": "summary_text", "text": "Hm"}]},
+    GEMINI: {"call_signature": "c2ln"},
 }
 SEALED = [envelope.seal(protocol, "default", state) for protocol, state in STATES.items()]
+BUNDLES = [
+    envelope.bundle([{"calls_before": 0, "text": "Hm", "state": state}], labelled_like=sealed)
+    for state, sealed in zip(STATES.values(), SEALED, strict=True)
+]
 
 BLOCKS = [
     THINKING,
@@ -56,6 +61,19 @@ ITEMS = [
     {"type": "custom_tool_call", "call_id": "c2", "name": "patch", "input": "x"},
     {"type": "tool_search_call", "call_id": "c3", "execution": "client", "arguments": {"query": "q"}},
 ]
+PARTS = [
+    {"text": "Hm", "thought": True},
+    {"toolCall": {"id": "s", "toolType": "GOOGLE_SEARCH_WEB", "args": {}}, "thoughtSignature": "c2ln"},
+    {"executableCode": {"language": "PYTHON", "code": "1"}},
+    {"text": "Hé", "thoughtSignature": "c2ln"},
+    {"functionCall": {"id": "c1", "name": "f", "args": {"a": "x"}}, "thoughtSignature": "c2ln"},
+    {"functionCall": {"name": "g"}},
+]
+GROUNDING = {
+    "webSearchQueries": ["q"],
+    "groundingChunks": [{"web": {"uri": PAGE["url"], "title": "Example"}}],
+    "groundingSupports": [{"segment": {"partIndex": 0, "endIndex": 3, "text": "Hé"}, "groundingChunkIndices": [0]}],
+}
 
 _FUNCTION = {"name": "f", "description": "F", "parameters": SCHEMA, "strict": True}
 _GRAMMAR = {"syntax": "lark", "definition": "start: /./"}
@@ -67,6 +85,22 @@ _DOCUMENTS = [
     {"type": "search_result", "source": "s", "title": "T", "content": [TEXT]},
 ]
 _INPUTS = [{"type": "input_image", "image_url": PNG}, {"type": "input_file", "file_data": PDF, "filename": "a.pdf"}]
+_BLOB = {"inlineData": {"mimeType": "image/png", "data": "iVBORw0K"}}
+_FILES = [
+    {"inline_data": {"mime_type": "application/pdf", "data": "JVBERi0x"}},
+    {"fileData": {"fileUri": "https://example.com/a.png"}},
+]
+_ANSWERS = [
+    {"id": "c1", "name": "f", "response": {"output": "1"}, "parts": [_BLOB]},
+    {"name": "g", "response": {"error": {"a": 1}}},
+]
+_OPENAPI = {
+    "type": "OBJECT",
+    "properties": {
+        "a": {"type": "ARRAY", "nullable": True, "items": {"type": "INTEGER", "enum": ["1"]}, "maxItems": "2"}
+    },
+    "propertyOrdering": ["a"],
+}
 _CONTROLS = {"model": "m", "stream": True, "temperature": 0.5, "top_p": 0.5}
 REQUESTS = {
     MESSAGES: _CONTROLS
@@ -134,6 +168,36 @@ REQUESTS = {
         "reasoning": {"effort": "high", "summary": "auto"},
         "text": {"format": {"type": "json_schema", "name": "r", "schema": SCHEMA}, "verbosity": "low"},
     },
+    GEMINI: {
+        "model": "m",
+        "stream": True,
+        "systemInstruction": {"parts": [{"text": "Be brief"}]},
+        "contents": [
+            {"role": "user", "parts": [{"text": "Hi"}, _BLOB, *_FILES]},
+            {"role": "model", "parts": [*({"text": "", "thoughtSignature": blob} for blob in BUNDLES), *PARTS]},
+            {"role": "user", "parts": [{"functionResponse": answer} for answer in _ANSWERS]},
+        ],
+        "tools": [
+            {
+                "functionDeclarations": [
+                    {"name": "f", "parametersJsonSchema": SCHEMA},
+                    {"name": "g", "parameters": _OPENAPI},
+                ]
+            },
+            {"googleSearch": {"excludeDomains": ["example.com"]}, "urlContext": {}},
+        ],
+        "toolConfig": {"functionCallingConfig": {"mode": "VALIDATED", "allowedFunctionNames": ["f"]}},
+        "generationConfig": {
+            "maxOutputTokens": 4096,
+            "temperature": 0.5,
+            "top_p": 0.5,
+            "stopSequences": ["END", "\n\n"],
+            "thinkingConfig": {"includeThoughts": True, "thinkingBudget": 2000, "thinkingLevel": "HIGH"},
+            "responseMimeType": "application/json",
+            "responseSchema": _OPENAPI,
+        },
+        "safetySettings": [{"category": "HARM_CATEGORY_HARASSMENT", "threshold": "OFF"}],
+    },
 }
 
 
@@ -154,10 +218,24 @@ def provider_replies(protocol):
         yield {"content": BLOCKS, "stop_reason": "refusal", "stop_details": {"explanation": "No"}}
         starts = [{"type": "content_block_start", "index": n, "content_block": block} for n, block in enumerate(BLOCKS)]
         yield [*starts, {"type": "ping"}, {"type": "message_stop"}]
+    elif protocol == GEMINI:
+        ending = {"finishReason": "STOP", "groundingMetadata": GROUNDING}
+        yield {"candidates": [{"content": {"parts": PARTS[3:4]}, **ending}]}
+        yield [
+            *({"candidates": [{"content": {"parts": [part]}}]} for part in [*PARTS, _BLOB]),
+            {"candidates": [ending]},
+        ]
+        yield {"promptFeedback": {"blockReason": "SAFETY"}}
+        yield {
+            "error": {
+                "code": 429,
+                "details": [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "1s"}],
+            }
+        }
     else:
         yield {"output": ITEMS, "status": "completed"}
         done = [{"type": "response.output_item.done", "item": item} for item in ITEMS]
         yield [*done, {"type": "response.completed", "response": {}}]
 
 
-REPLIES = {protocol: list(provider_replies(protocol)) for protocol in PROTOCOLS}
+REPLIES = {protocol: list(provider_replies(protocol)) for protocol in ALL_PROTOCOLS}
