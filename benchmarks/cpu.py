@@ -5,6 +5,7 @@
     .uv/bin/uv run python -m benchmarks.cpu --pairs --ways base-url                  # each of the twelve pairs
 
 A figure is the mean over three pairs, which leave out Gemini so that the peer can serve them. Every answer is checked.
+A Gemini provider sends a call whole, so it has no true cost per event under `arguments`.
 """
 
 import argparse
@@ -59,7 +60,7 @@ class Mock(Server):
 
     def _answer(self, received):
         protocol = next((name for name, path in PATHS.items() if received.path == path), None)
-        if received.path == path_of(GEMINI, "model", stream=self.workload.stream):
+        if received.path.startswith("/v1/models/model:"):
             protocol = GEMINI
         if not protocol:
             return Raw.json({}, 404)
