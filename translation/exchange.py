@@ -26,15 +26,15 @@ class Exchange:
         provider = _wire(provider_protocol)
         if payload is None:
             state = ExchangeState(client, provider, client.assumed_request(), context)
-            outgoing = requests.Outgoing({}, state, relays_reply=state.same_protocol)
+            written = requests.ProviderRequest({}, state, relays_reply=state.same_protocol)
         else:
-            outgoing = _outgoing(ExchangeState(client, provider, payload, context))
-        self.request = outgoing.body
+            written = _write_request(ExchangeState(client, provider, payload, context))
+        self.request = written.body
         if context.target.needs_usage:
             self.request = provider.with_usage(self.request)
-        self.losses = outgoing.exchange.losses
-        self._state = outgoing.exchange
-        self._relays_reply = outgoing.relays_reply
+        self.losses = written.exchange.losses
+        self._state = written.exchange
+        self._relays_reply = written.relays_reply
 
     def stream_for_stops(self) -> None:
         """Asks the provider for a stream if stop sequences are enforced here, so that it can be cancelled at one."""
@@ -74,7 +74,7 @@ def _wire(protocol: Protocol) -> Wire:
     return WIRES[protocol]
 
 
-def _outgoing(state: ExchangeState) -> requests.Outgoing:
+def _write_request(state: ExchangeState) -> requests.ProviderRequest:
     if not isinstance(state.payload, dict):
         raise Failure(400, "the request must be a JSON object")
     state.payload = state.client.normalised(state.payload)

@@ -19,13 +19,13 @@ from crosswire.translation.rules import caching, compaction, history, ids, media
 _NOT_CARRIED = "this field is not carried"
 
 
-class Outgoing(NamedTuple):
+class ProviderRequest(NamedTuple):
     body: Json
     exchange: ExchangeState
     relays_reply: bool  # The client can be given the provider's own reply.
 
 
-def translate(pair: Pair[Any, Any], exchange: ExchangeState) -> Outgoing:
+def translate(pair: Pair[Any, Any], exchange: ExchangeState) -> ProviderRequest:
     request, body = _rewrite(exchange.payload, exchange)
     del request["model"]
     if request.pop("stream", None):
@@ -34,10 +34,10 @@ def translate(pair: Pair[Any, Any], exchange: ExchangeState) -> Outgoing:
     for name, value in request.items():
         if value is not None and name not in pair.client.conversation_fields:
             exchange.losses.add(name, _NOT_CARRIED)
-    return Outgoing(body, exchange, relays_reply=False)
+    return ProviderRequest(body, exchange, relays_reply=False)
 
 
-def relay_or_lower(exchange: ExchangeState) -> Outgoing:
+def relay_or_lower(exchange: ExchangeState) -> ProviderRequest:
     wire = exchange.client
     payload = exchange.payload
     validate(wire.outline_model, payload, strict=True)
@@ -54,14 +54,14 @@ def relay_or_lower(exchange: ExchangeState) -> Outgoing:
         # It holds what a conversation cannot, such as audio, and the provider may well take that.
         return _relay(ExchangeState(wire, wire, payload, exchange.context))
     if wire.lowering_is_light and not rewrites_reply and tools.are_unchanged(exchange):
-        return Outgoing(body, exchange, relays_reply=True)
+        return ProviderRequest(body, exchange, relays_reply=True)
     for name in relay_only_fields:
         exchange.losses.add(name, "the reply is rebuilt for the sake of its tools, and has no place for this")
-    return Outgoing(body, exchange, relays_reply=False)
+    return ProviderRequest(body, exchange, relays_reply=False)
 
 
-def _relay(exchange: ExchangeState) -> Outgoing:
-    return Outgoing(exchange.client.relay_request(exchange.payload, exchange), exchange, relays_reply=True)
+def _relay(exchange: ExchangeState) -> ProviderRequest:
+    return ProviderRequest(exchange.client.relay_request(exchange.payload, exchange), exchange, relays_reply=True)
 
 
 def _lower(exchange: ExchangeState) -> Json:

@@ -2,17 +2,14 @@
 
 from crosswire.translation import Exchange
 
-_MARKER_LOSSES = ("this model takes no image", "this model takes no document")  # As `rules/media.py` lists them.
-
 
 class Unfit(Exception):
     """The request could be sent, but would lose content or not fit. The text says which."""
 
 
 def check_content(exchange: Exchange) -> None:
-    for loss in exchange.losses:
-        if loss.reason in _MARKER_LOSSES:
-            raise Unfit(loss.reason)
+    if exchange.losses.content_left_out:
+        raise Unfit(exchange.losses.content_left_out)
 
 
 def check_size(tokens: int, input_limit: int) -> None:

@@ -91,7 +91,7 @@ def _as_text(media: Media) -> Text:
 
 
 def _marker(media: Media, kind: str, exchange: ExchangeState) -> Text:
-    exchange.losses.add(media.path, f"this model takes no {kind}")
+    exchange.losses.add_content(media.path, f"this model takes no {kind}")
     return Text(f"[The {kind} here was left out: this model cannot read it.]", media.cache)
 
 
