@@ -101,11 +101,15 @@ class Responses:
         return sum(len(self._read[key]) for key in keys)
 
     def load(self, keys: list[str]) -> list[Any]:
-        # Every value follows a comma or an opening bracket. Those inside strings count too.
-        values = {key: sum(map(self._read[key].count, b",[{")) for key in set(keys)}
-        if sum(values[key] for key in keys) > MAX_VALUES:
+        may_have_too_many = self.size(keys) > MAX_VALUES  # Far quicker to find out.
+        if may_have_too_many and self._count_values(keys) > MAX_VALUES:
             raise TooLarge
         return [self._value(key) for key in keys]
+
+    def _count_values(self, keys: list[str]) -> int:
+        """Every value follows a comma or an opening bracket. Those inside strings count too."""
+        values = {key: sum(map(self._read[key].count, b",[{")) for key in set(keys)}
+        return sum(values[key] for key in keys)
 
     def prepare(
         self,

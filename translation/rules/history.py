@@ -19,7 +19,10 @@ GO_ON = "Continue."
 def repair(conversation: Conversation, exchange: ExchangeState) -> None:
     """Afterwards an assistant's turn is one turn, and the next turn begins with one result for each of its calls."""
     history = _History(exchange)
-    for turn in conversation.turns:
+    unrepaired = deque(conversation.turns)
+    conversation.turns = []
+    while unrepaired:
+        turn = unrepaired.popleft()  # Each is freed as its successor is made, which spares the garbage collector.
         if turn.role == "assistant":
             history.add_assistant_parts(turn.parts)
         elif turn.role == "system" and history.is_empty:

@@ -3,6 +3,8 @@
 The constants are fitted to recorded traffic; docs/translation.md has the method and the error.
 """
 
+from collections.abc import Callable
+from functools import cache
 from string import ascii_lowercase, ascii_uppercase, digits
 from typing import TYPE_CHECKING, Any
 from zlib import adler32
@@ -33,13 +35,14 @@ _TENTHS = bytes(_tenths_of_a_token(byte) for byte in range(256))
 
 
 def estimate_request(wire: "Wire", payload: Json) -> int:
+    estimate_key = cache(estimate_text)  # Every message repeats the same few.
     content = [payload.get(name) for name in (wire.system_field, wire.history_field, "tools") if name]
-    total = _PER_REQUEST + _estimate(content, wire)
+    total = _PER_REQUEST + _estimate(content, wire, estimate_key)
     if payload.get("tools"):
         total += wire.tool_prompt_tokens
     output_format = wire.output_format(payload)
     if output_format:
-        total += _PER_FORMAT + _estimate(output_format, wire)
+        total += _PER_FORMAT + _estimate(output_format, wire, estimate_key)
     return total
 
 
@@ -49,15 +52,17 @@ def estimate_text(text: str) -> int:
         tenths = sum(weights)
     else:
         # The low half of Adler-32 is the bytes' sum, many times quicker than `sum`. In these pieces it cannot wrap.
-        tenths = sum(adler32(weights[at : at + 4096], 0) & 0xFFFF for at in range(0, len(weights), 4096))
+        tenths = 0
+        for start in range(0, len(weights), 4096):
+            tenths += adler32(weights[start : start + 4096], 0) & 0xFFFF
     return (tenths + 9) // 10
 
 
-def _estimate(value: Any, wire: "Wire") -> int:
+def _estimate(value: Any, wire: "Wire", estimate_key: Callable[[str], int]) -> int:
     if isinstance(value, str):
         return estimate_text(value)
     if isinstance(value, list):
-        return sum([_estimate(item, wire) for item in value])
+        return sum([_estimate(item, wire, estimate_key) for item in value])
     if not isinstance(value, dict):
         return int(value is not None)
     kind = wire.media_kind(value)
@@ -67,11 +72,12 @@ def _estimate(value: Any, wire: "Wire") -> int:
         return _estimate_file(value)
     total = 0
     for key, item in value.items():
-        is_opaque = key in wire.opaque_fields or (key == "data" and value.get("type") in _OPAQUE_IN_DATA)
-        if is_opaque and isinstance(item, str):
+        if not isinstance(item, str):
+            total += estimate_key(key) + _estimate(item, wire, estimate_key)
+        elif key in wire.opaque_fields or (key == "data" and value.get("type") in _OPAQUE_IN_DATA):
             total += len(item) // 4  # The model reads the reasoning that a blob holds, not its ciphertext.
         else:
-            total += estimate_text(key) + _estimate(item, wire)
+            total += estimate_key(key) + estimate_text(item)
     return total
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import chain
 
 from crosswire.protocol import Json, WireError, jsonio
 from crosswire.translation.conversation import Call, Conversation, Tool, WebSearch
@@ -80,15 +81,12 @@ def _shown(conversation: Conversation) -> list[Key]:
 
 
 def _rename_calls(conversation: Conversation, names: "_ProviderNames", exchange: ExchangeState) -> None:
-    for turn in conversation.turns:
-        for part in turn.parts:
-            if type(part) is not Call:
-                continue
-            key = _key(part.namespace, part.name)
-            part.name = names[key]
-            if key in exchange.argument_names:
-                part.arguments = argument_names.in_arguments(part.arguments, exchange.argument_names[key])
-                part.source = None
+    for call in chain.from_iterable(conversation.calls_by_turn):
+        key = _key(call.namespace, call.name)
+        call.name = names[key]
+        if key in exchange.argument_names:
+            call.arguments = argument_names.in_arguments(call.arguments, exchange.argument_names[key])
+            call.source = None
 
 
 def has_renamed_arguments(tool: Tool, exchange: ExchangeState) -> bool:

@@ -121,22 +121,21 @@ class _Reader:
     def parts(self, blocks: Sequence[wire.Block], role: str, message_place: int) -> list[Part]:
         parts: list[Part] = []
         for place, block in enumerate(blocks):
-            # The commonest two come first, since they need no path.
+            # The commonest come first, since they seldom need a path.
             if block["type"] == "text":
                 parts.append(Text(block["text"], block.get("cache_control")))
                 continue
             if block["type"] == "tool_use" and role == "assistant":
                 parts.append(Call(block["id"], block["name"], block["input"], cache=block.get("cache_control")))
                 continue
+            if block["type"] == "tool_result" and role == "user":
+                parts.append(self._result(block, message_place, place))
+                continue
             path = f"messages[{message_place}].content[{place}]"
             right_role = _ROLES.get(block["type"], role)
-            if block["type"] == "tool_use" or right_role != role:
+            if block["type"] == "tool_use" or block["type"] == "tool_result" or right_role != role:
                 raise bad_request(path, f"a {block['type']} block belongs in a message of the {right_role}")
-            if block["type"] == "tool_result":
-                content = self._contents(block.get("content") or "", f"{path}.content")
-                is_error = bool(block.get("is_error"))
-                parts.append(Result(block["tool_use_id"], content, is_error, block.get("cache_control")))
-            elif block["type"] == "thinking":
+            if block["type"] == "thinking":
                 parts += self._reasoning(block.get("thinking") or "", block.get("signature"), dict(block), path)
             elif block["type"] == "redacted_thinking":
                 parts += self._reasoning("", block["data"], dict(block), path)
@@ -147,6 +146,15 @@ class _Reader:
             else:
                 parts += self._content(block, path)
         return parts
+
+    def _result(self, block: wire.ToolResult, message_place: int, place: int) -> Result:
+        given = block.get("content") or ""
+        content: list[Text | Media]
+        if isinstance(given, str):
+            content = [Text(given)]
+        else:
+            content = self._contents(given, f"messages[{message_place}].content[{place}].content")
+        return Result(block["tool_use_id"], content, bool(block.get("is_error")), block.get("cache_control"))
 
     def _compact(self, block: wire.Compaction, earlier_parts: list[Part], path: str) -> None:
         """The summary replaces all that came before it, as it does at Anthropic. An empty block is a failed attempt."""
