@@ -135,8 +135,9 @@ class ReplyTranslator:
             else:
                 self._read_frames(self._parser.feed(chunk))
         except (Failure, WireError) as error:
-            self._record(error)
-            self.recover()
+            if not self._ends_at_stop():
+                self._record(error)
+                self.recover()
         # `_take`, without the cost of a call for each token.
         events = self._writer.events
         if not events:
@@ -282,6 +283,16 @@ class ReplyTranslator:
         if reply.stop_sequence:
             self.stopped_early = True
             self._blocks.finish_early()
+
+    def _ends_at_stop(self) -> bool:
+        """A fault that comes after an enforced stop sequence, in the same read, is in text that nobody wants."""
+        if self.reply.ending or not self.reply.stop_sequence:
+            return False
+        try:
+            self._read_frames([])
+        except (Failure, WireError):
+            return False
+        return True
 
     def _close_stream(self, *, said_done: bool) -> None:
         if self.reply.ending:
