@@ -16,6 +16,7 @@ from tests.support.proxy import PROVIDER_KEY, routes_to, wait_until
 from tests.support.replies import Answer, Call, Usage
 from tests.support.server import STALL, Raw
 from tests.support.web import Web
+from tests.translation import gemini
 
 MODEL = f"{CHAT}/m"
 STREAM = question(CHAT, MODEL, stream=True)
@@ -28,6 +29,8 @@ def proxy(start_proxy, provider):
     routes = routes_to(provider)
     routes["providers"]["keys"] = routes["providers"][CHAT] | {"api_key": ["first-key-0123", "second-key-0123"]}
     routes["routes"].append({"model": "keys", "provider": "keys"})
+    routes["providers"]["google"] = {"preset": "gemini", "base_url": provider.url, "api_key": PROVIDER_KEY}
+    routes["routes"] += [{"model": "gemini-*", "provider": "google"}, {"model": "vectors", "provider": CHAT}]
     for name in ("outage", "hopeless"):
         routes["providers"][name] = routes["providers"][CHAT]
         fallback = [{"provider": MESSAGES, "upstream_model": f"{name}-second"}]
@@ -263,6 +266,23 @@ def test_a_websocket_turn_is_a_conversation_and_can_be_aborted(proxy, provider, 
         socket.send(turn)
         flow = web.wait_for(lambda flow: "20 out" in flow["comment"], "the next turn")
     assert "▶ assistant\n    One two three. End" in web.view(flow, "response")
+
+
+def test_a_gemini_provider_reads_as_a_conversation(proxy, provider, web):
+    provider.script = lambda request: Raw.json(gemini.chunk({"text": "Hi there."}, reason="STOP"))
+    ask(proxy, question(CHAT, "gemini-2.5-pro")).raise_for_status()
+    flow = web.finished()
+    assert "▶ user\n    Hello" in web.view(flow, "request", "provider conversation")
+    assert "▶ assistant\n    Hi there." in web.view(flow, "response", "provider conversation")
+    assert "x-goog-api-key: [hidden]" in web.view(flow, "request", "provider headers")
+
+
+def test_embeddings_have_a_comment_and_are_shown_as_json(proxy, provider, web):
+    provider.script = lambda request: Raw.json({"data": [], "usage": {"prompt_tokens": 7}})
+    ask(proxy, {"model": "vectors", "input": "Hi"}, "/v1/embeddings").raise_for_status()
+    flow = web.finished()
+    assert flow["comment"].startswith(f"vectors → {CHAT}/vectors · embed · 7 in")
+    assert json.loads(web.view(flow, "request"))["input"] == "Hi"
 
 
 def test_unloading_the_script_leaves_mitmweb_as_it_was(start_proxy, provider):
