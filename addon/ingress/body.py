@@ -17,6 +17,7 @@ MAX_ENTRIES = 40_000  # Messages, their parts and tools. Translating one costs f
 
 _BYTES_PER_VALUE = 64  # `{}` is two bytes on the wire, and this many once it is parsed.
 _START_BYTES = 4096
+_STRETCH_BYTES = 1 << 15
 
 
 def too_large() -> Failure:
@@ -46,7 +47,7 @@ def check_expanded(wire: Wire, payload: Json, share: Share) -> None:
 
 
 def _check_entries(wire: Wire, payload: Json, text: bytes) -> None:
-    has_many_objects = text.count(b"{") > MAX_ENTRIES  # Far quicker to find out.
+    has_many_objects = _count(text, b"{") > MAX_ENTRIES  # Far quicker to find out.
     if has_many_objects and wire.count_entries(payload) > MAX_ENTRIES:
         message = f"The request has more than {MAX_ENTRIES:,} messages, parts and tools, the most that Crosswire takes."
         raise Failure(413, message)
@@ -114,7 +115,19 @@ def _may_have_wide_characters(text: bytes) -> bool:
 
 def _bound_values(text: bytes) -> int:
     """No fewer than the values in `text`, and past the limit only if they are."""
-    with_strings = text.count(b",") + text.count(b"[") + text.count(b"{")
+    with_strings = _count(text, b",[{")
     if with_strings <= MAX_JSON_VALUES:
         return with_strings
     return jsonio.count_values(text, MAX_JSON_VALUES)  # Much may be inside strings, as in a prompt that holds a table.
+
+
+def _count(text: bytes, marks: bytes) -> int:
+    """Most of a large request is base64, with none of these. Finding that out is many times quicker than counting."""
+    count = 0
+    for start in range(0, len(text), _STRETCH_BYTES):
+        end = start + _STRETCH_BYTES
+        for mark in marks:
+            first = text.find(mark, start, end)
+            if first >= 0:
+                count += text.count(mark, first, end)
+    return count
