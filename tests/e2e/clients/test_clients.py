@@ -18,6 +18,7 @@ from tests.support.vendor_rules import prompt
 pytestmark = [pytest.mark.clients, pytest.mark.timeout(600)]  # The first test waits for npm.
 
 SUMMARY = "So far: the greeting says goodbye and the picture is a red square."
+THOUGHTS = ["Two things at once.", "Now the edit.", "Now the picture — naïvely."]
 DONE = "All is done."
 # More than any client's window, which is how a client learns that it must compact.
 FULL_WINDOW = Usage(input=2_000_000)
@@ -37,6 +38,16 @@ def play(provider, *steps):
 
     provider.script = script
     return session
+
+
+def read_edit_and_view(agent):
+    return [
+        lambda r: Answer(
+            "Reading.", THOUGHTS[0], calls=[agent.read(r, "greeting.txt"), agent.shell(r, "expr 6000 + 42")]
+        ),
+        lambda r: Answer("", THOUGHTS[1], calls=[agent.edit(r)]),
+        lambda r: Answer("Looking.", THOUGHTS[2], calls=[agent.view(r, "picture.png")]),
+    ]
 
 
 def everything_to(provider, protocol):
@@ -87,14 +98,9 @@ def test_a_client_does_the_same_on_gemini(client, start_proxy, provider, project
 
 def check_whole_session(agent, proxy, provider, provider_protocol):
     project = agent.project
-    thoughts = ["Two things at once.", "Now the edit.", "Now the picture — naïvely."]
     session = play(
         provider,
-        lambda r: Answer(
-            "Reading.", thoughts[0], calls=[agent.read(r, "greeting.txt"), agent.shell(r, "expr 6000 + 42")]
-        ),
-        lambda r: Answer("", thoughts[1], calls=[agent.edit(r)]),
-        lambda r: Answer("Looking.", thoughts[2], calls=[agent.view(r, "picture.png")]),
+        *read_edit_and_view(agent),
         lambda r: Answer("Filling up.", calls=[agent.shell(r, "echo full")], usage=FULL_WINDOW),
         lambda r: Answer(f"<summary>{SUMMARY}</summary>"),
         lambda r: Answer("Going on.", "One more step.", calls=[agent.shell(r, "cp greeting.txt after.txt")]),
@@ -108,7 +114,7 @@ def check_whole_session(agent, proxy, provider, provider_protocol):
     assert [sum(text in result for result in results(after_reading)) for text in ("hello world", "6042")] == [1, 1]
     assert (project / "greeting.txt").read_text() == "goodbye world\n"
     assert transcript.images(provider_protocol, after_viewing.body) == [f"data:image/png;base64,{PICTURE}"]
-    signed = [provider.replayed(provider_protocol, thought) for thought in thoughts]
+    signed = [provider.replayed(provider_protocol, thought) for thought in THOUGHTS]
     assert transcript.reasoning(provider_protocol, after_viewing.body) == signed
     assert_prefixes_are_shared(session[:4])
 

@@ -6,7 +6,16 @@ import pytest
 
 from tests.e2e.clients.agents import PICTURE, TASK, call
 from tests.e2e.clients.gemini_agent import GeminiCli, GeminiCliThatGoesOn
-from tests.e2e.clients.test_clients import DONE, SUMMARY, assert_prefixes_are_shared, everything_to, play, results
+from tests.e2e.clients.test_clients import (
+    DONE,
+    SUMMARY,
+    THOUGHTS,
+    assert_prefixes_are_shared,
+    everything_to,
+    play,
+    read_edit_and_view,
+    results,
+)
 from tests.support import transcript
 from tests.support.faults import with_constants
 from tests.support.protocols import ALL_PROTOCOLS, MESSAGES, RESPONSES
@@ -27,14 +36,9 @@ def next_speaker(who):
 @pytest.mark.parametrize("protocol", ALL_PROTOCOLS)
 def test_gemini_cli_reads_edits_views_compresses_and_goes_on(protocol, start_proxy, provider, project):
     agent = GeminiCliThatGoesOn(project)
-    thoughts = ["Two things at once.", "Now the edit.", "Now the picture — naïvely."]
     session = play(
         provider,
-        lambda r: Answer(
-            "Reading.", thoughts[0], calls=[agent.read(r, "greeting.txt"), agent.shell(r, "expr 6000 + 42")]
-        ),
-        lambda r: Answer("", thoughts[1], calls=[agent.edit(r)]),
-        lambda r: Answer("Looking.", thoughts[2], calls=[agent.view(r, "picture.png")]),
+        *read_edit_and_view(agent),
         lambda r: Answer("Next I will copy it.", usage=OVER_HALF_THE_WINDOW),
         lambda r: next_speaker("model"),
         lambda r: Answer(f"<state_snapshot>{SUMMARY}</state_snapshot>"),
@@ -50,7 +54,7 @@ def test_gemini_cli_reads_edits_views_compresses_and_goes_on(protocol, start_pro
     assert {request.protocol for request in session} == {protocol}
     assert [sum(text in result for result in results(after_reading)) for text in ("hello world", "6042")] == [1, 1]
     assert transcript.images(protocol, after_viewing.body) == [f"data:image/png;base64,{PICTURE}"]
-    assert transcript.reasoning(protocol, after_viewing.body) == [provider.replayed(protocol, t) for t in thoughts]
+    assert transcript.reasoning(protocol, after_viewing.body) == [provider.replayed(protocol, t) for t in THOUGHTS]
     assert_prefixes_are_shared(session[:4])
 
     assert SUMMARY.encode() in compressed.content
