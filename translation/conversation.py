@@ -1,5 +1,6 @@
 """The neutral form of a request's content. Readers build it, the rules put it in order, writers spell it out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -113,3 +114,14 @@ class Conversation:
     # Noted when the history is repaired, so that the later rules need not go through all of it again.
     calls_by_turn: list[list[Call]] = field(default_factory=list)
     has_media: bool = False
+
+
+def drained[T](items: list[T]) -> Iterator[T]:
+    """Empties the list as it goes, for a step that turns a history into its next form.
+
+    Each old entry is then freed as the new one is made. With both forms alive, a long history sets off the garbage
+    collector several times.
+    """
+    items.reverse()
+    while items:
+        yield items.pop()

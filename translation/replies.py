@@ -234,7 +234,8 @@ class ReplyTranslator:
             self._whole_body = []
             self._room -= MAX_STREAM_BYTES - MAX_WHOLE_BYTES
             self.events_heard = 1
-            self._set_up(relay=self._may_relay and not self._client_streams)
+            if self._may_relay:
+                self._set_up(relay=not self._client_streams)
 
     def _too_large(self) -> WireError:
         limit = MAX_STREAM_BYTES

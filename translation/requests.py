@@ -88,12 +88,11 @@ def _lower(exchange: ExchangeState) -> Json:
 
 
 def _rewrite(payload: Json, exchange: ExchangeState) -> tuple[Json, Json]:
-    """Gives the client's checked request without its history, and the provider's without its controls."""
+    """Gives the client's checked request, and the provider's without its controls."""
     request, unknown_fields = validate_request(exchange.client.request_model, payload)
     for path in islice(unknown_fields, MAX_LISTED + 1):
         exchange.losses.add(path, _NOT_CARRIED)
     conversation = exchange.client.read_request(request, exchange)
-    request.pop(exchange.client.history_field, None)  # Freed now, it costs the garbage collector nothing.
     if exchange.compact:
         compaction.ask_for_summary(conversation)
     history.repair(conversation, exchange)

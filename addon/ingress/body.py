@@ -47,7 +47,7 @@ def check_expanded(wire: Wire, payload: Json, share: Share) -> None:
 
 
 def _check_entries(wire: Wire, payload: Json, text: bytes) -> None:
-    has_many_objects = _count(text, b"{") > MAX_ENTRIES  # Far quicker to find out.
+    has_many_objects = _count(text, [b"{"], MAX_ENTRIES) > MAX_ENTRIES  # Far quicker to find out.
     if has_many_objects and wire.count_entries(payload) > MAX_ENTRIES:
         message = f"The request has more than {MAX_ENTRIES:,} messages, parts and tools, the most that Crosswire takes."
         raise Failure(413, message)
@@ -115,19 +115,22 @@ def _may_have_wide_characters(text: bytes) -> bool:
 
 def _bound_values(text: bytes) -> int:
     """No fewer than the values in `text`, and past the limit only if they are."""
-    with_strings = _count(text, b",[{")
+    with_strings = _count(text, [b",", b"[", b"{"], MAX_JSON_VALUES)
     if with_strings <= MAX_JSON_VALUES:
         return with_strings
     return jsonio.count_values(text, MAX_JSON_VALUES)  # Much may be inside strings, as in a prompt that holds a table.
 
 
-def _count(text: bytes, marks: bytes) -> int:
-    """Most of a large request is base64, with none of these. Finding that out is many times quicker than counting."""
+def _count(text: bytes, marks: list[bytes], limit: int) -> int:
+    """How often the one-byte marks occur. Past `limit`, the result may be any number that is past it too.
+
+    `bytes.count` looks at every byte, but `replace` leaps from one mark to the next, and base64 has none.
+    """
     count = 0
     for start in range(0, len(text), _STRETCH_BYTES):
-        end = start + _STRETCH_BYTES
+        stretch = text[start : start + _STRETCH_BYTES]
         for mark in marks:
-            first = text.find(mark, start, end)
-            if first >= 0:
-                count += text.count(mark, first, end)
+            count += len(stretch) - len(stretch.replace(mark, b""))
+        if count > limit:
+            break
     return count

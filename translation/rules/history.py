@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosswire.protocol import Json, jsonio
-from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Turn
+from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Turn, drained
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
 
@@ -19,10 +19,7 @@ GO_ON = "Continue."
 def repair(conversation: Conversation, exchange: ExchangeState) -> None:
     """Afterwards an assistant's turn is one turn, and the next turn begins with one result for each of its calls."""
     history = _History(exchange)
-    unrepaired = deque(conversation.turns)
-    conversation.turns = []
-    while unrepaired:
-        turn = unrepaired.popleft()  # Each is freed as its successor is made, which spares the garbage collector.
+    for turn in drained(conversation.turns):
         if turn.role == "assistant":
             history.add_assistant_parts(turn.parts)
         elif turn.role == "system" and history.is_empty:

@@ -15,6 +15,7 @@ from crosswire.translation.conversation import (
     Tool,
     Turn,
     WebSearch,
+    drained,
 )
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
@@ -36,7 +37,7 @@ def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
     if not (exchange.target.billing_line and exchange.same_protocol):
         conversation.system = without_billing(conversation.system)
     reader.declare_all(request.get("tools") or ())
-    for place, message in enumerate(request["messages"]):
+    for place, message in enumerate(drained(request["messages"])):
         role = message["role"]
         if "content" not in message and role != "system":
             raise bad_request(f"messages[{place}].content", "Field required")

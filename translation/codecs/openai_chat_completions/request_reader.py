@@ -13,6 +13,7 @@ from crosswire.translation.conversation import (
     Tool,
     Turn,
     WebSearch,
+    drained,
 )
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
@@ -27,7 +28,8 @@ _LEGACY = "the deprecated `functions` form cannot be translated; use `tools`"
 def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
     _check_translatable(request)
     conversation = Conversation(parallel_calls=request.get("parallel_tool_calls"))
-    conversation.turns = [_turn(message, place, exchange) for place, message in enumerate(request["messages"])]
+    for place, message in enumerate(drained(request["messages"])):
+        conversation.turns.append(_turn(message, place, exchange))
     for place, tool in enumerate(request.get("tools") or ()):
         if tool["type"] == "other":
             conversation.lost_tools[f"tools[{place}]"] = tool["tag"]

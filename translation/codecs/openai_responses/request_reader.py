@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from crosswire.protocol import Json
 from crosswire.protocol import openai_responses as wire
 from crosswire.protocol.validation import Other
-from crosswire.translation.conversation import Conversation, Media, Part, Reasoning, Result, Text, Tool, Turn
+from crosswire.translation.conversation import Conversation, Media, Part, Reasoning, Result, Text, Tool, Turn, drained
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request, shorten
 from crosswire.translation.rules import compaction, controls, freeform, history, media, reasoning, tools
@@ -37,7 +37,7 @@ def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
     if isinstance(items, str):
         conversation.turns.append(Turn("user", [Text(items)]))
     else:
-        for place, item in enumerate(items):
+        for place, item in enumerate(drained(items)):
             turn = reader.turn(item, f"input[{place}]")
             if turn:
                 conversation.turns.append(turn)
