@@ -208,7 +208,8 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
     request_model: type[Request]
 
     @abstractmethod
-    def read_request(self, request: Request, exchange: ExchangeState) -> Conversation: ...
+    def read_request(self, request: Request, exchange: ExchangeState) -> Conversation:
+        """`request` is a checked copy, whose history may be emptied as it is read."""
 
     @abstractmethod
     def write_request(self, conversation: Conversation, exchange: ExchangeState) -> Request: ...
