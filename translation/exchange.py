@@ -9,7 +9,7 @@ from crosswire.translation.events import Progress
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
 from crosswire.translation.registry import PAIRS, WIRES
-from crosswire.translation.replies import Framing, ReplyTranslator
+from crosswire.translation.replies import ReplyTranslator
 from crosswire.translation.wire import Wire
 
 
@@ -41,17 +41,9 @@ class Exchange:
         if self._state.stops:
             self.request = self._state.provider.with_stream(self.request)
 
-    def reply(
-        self, *, stream: bool, progress: Progress | None = None, framing: Framing | None = None
-    ) -> ReplyTranslator:
+    def reply(self, *, stream: bool, progress: Progress | None = None) -> ReplyTranslator:
         """`stream` is what the client wants. `progress` carries on a stream that an earlier attempt opened."""
-        return ReplyTranslator(
-            self._state,
-            progress or Progress(),
-            framing or self._state.client.frame,
-            stream=stream,
-            may_relay=self._relays_reply,
-        )
+        return ReplyTranslator(self._state, progress or Progress(), stream=stream, may_relay=self._relays_reply)
 
 
 def read_conversation(protocol: Protocol, payload: Json, context: Context) -> Conversation:

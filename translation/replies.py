@@ -1,7 +1,5 @@
 """A reply's way to the client: bytes in, bytes out, whichever of the two sides streams."""
 
-from collections.abc import Callable, Iterable
-
 from crosswire.protocol import Json, WireError, jsonio, sse
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.conversation import Tool
@@ -12,9 +10,6 @@ from crosswire.translation.relay import Relay, RelayedBlocks
 from crosswire.translation.repair.gate import Gate
 from crosswire.translation.repair.repairing_blocks import RelayedRepairingBlocks, RepairingBlocks
 from crosswire.translation.rules import compaction, saved_reasoning
-
-# Turns events into the bytes that the client is sent: SSE, or messages on a WebSocket.
-type Framing = Callable[[Iterable[sse.Event]], bytes]
 
 MAX_WHOLE_BYTES = 64 << 20
 MAX_STREAM_BYTES = 256 << 20  # Framing makes a stream many times the size of what it says.
@@ -29,9 +24,7 @@ class ReplyTranslator:
     A failure is only recorded, since the caller may yet try another provider. `fail` puts it in the stream.
     """
 
-    def __init__(
-        self, exchange: ExchangeState, progress: Progress, framing: Framing, *, stream: bool, may_relay: bool
-    ) -> None:
+    def __init__(self, exchange: ExchangeState, progress: Progress, *, stream: bool, may_relay: bool) -> None:
         self.reply = Reply(exchange.context.seed, exchange.context.now, exchange.model, exchange.payload)
         self.failure: Failure | None = None
         self.has_content = False  # The client has had some, so no other provider can take over.
@@ -39,7 +32,7 @@ class ReplyTranslator:
         self.stopped_early = False  # A stop sequence ended the reply, and the provider is still writing.
         self._exchange = exchange
         self._progress = progress
-        self._framing = framing
+        self._frame = exchange.client.frame
         self._client_streams = stream
         self._may_relay = may_relay
         self._parser = sse.Parser()
@@ -144,7 +137,7 @@ class ReplyTranslator:
             return b""
         self.has_content = True
         self._last_event = events[-1]
-        data = self._framing(events)
+        data = self._frame(events)
         events.clear()
         return data
 
@@ -193,7 +186,7 @@ class ReplyTranslator:
             return jsonio.dumps(client.as_not_stored(jsonio.loads(last)))
         name, data = self._last_event
         corrected = jsonio.dumps(client.as_not_stored(jsonio.loads(data)))
-        return last.removesuffix(self._framing([self._last_event])) + self._framing([(name, corrected)])
+        return last.removesuffix(self._frame([self._last_event])) + self._frame([(name, corrected)])
 
     def kept(self) -> dict[str, str]:
         """The reasoning that the client cannot carry, to give back as `Context.recalled` on later turns."""
@@ -356,7 +349,7 @@ class ReplyTranslator:
         if not events:
             return b""
         self._last_event = events[-1]
-        data = self._framing(events)
+        data = self._frame(events)
         events.clear()
         return data
 
