@@ -199,7 +199,7 @@ def soak(folder, requests, streams):
 
 def many_turns(request, size):
     turns = [{"role": role, "content": "word " * 190} for role in ("user", "assistant")] * (size // 2000)
-    return request | {"input" if "input" in request else "messages": [*turns, turns[0]]}
+    return request | {"input" if "input" in request else "messages": turns[:-1]}
 
 
 def many_events(request, size):
