@@ -6,7 +6,7 @@ presets: true
 
 providers:
   # mine:
-  #   protocol: openai_chat_completions  # or openai_responses, anthropic_messages
+  #   protocol: openai_chat_completions  # or openai_responses, anthropic_messages, gemini_generate_content
   #   base_url: https://llm.example.com/v1
   #   api_key: ${MY_API_KEY}
 

@@ -271,7 +271,7 @@ def main():
     parser.add_argument("--requests", type=int, default=50_000)
     parser.add_argument("--streams", type=int, default=500)
     parser.add_argument("--sizes", action="store_true", help="measure CPU and memory at 400 KB, 4 MB and 40 MB instead")
-    parser.add_argument("--http2", action="store_true", help="with --sizes: TLS and HTTP/2 on both sides")
+    parser.add_argument("--http2", action="store_true", help="with --sizes: TLS on both sides, HTTP/2 from the client")
     options = parser.parse_args()
     if not 0 < options.streams * ROUNDS <= options.requests:
         parser.error(f"--streams must be positive, and --requests at least {ROUNDS} times as many")

@@ -1,4 +1,4 @@
-"""Pure conversion between OpenAI Responses, OpenAI Chat Completions and Anthropic Messages."""
+"""Pure conversion between OpenAI Responses, OpenAI Chat Completions, Anthropic Messages and Gemini."""
 
 from crosswire.translation.context import Context, Target
 from crosswire.translation.exchange import Exchange, error_body

@@ -69,8 +69,9 @@ def test_every_example_of_routes_loads_and_every_link_leads_somewhere(page, tmp_
 def test_the_chinese_readme_has_the_same_commands_links_and_figures():
     english, chinese = ROOT / "README.md", ROOT / "README_CN.md"
     assert blocks(chinese, "sh") == blocks(english, "sh")
-    for pattern in (r"docs/\w+\.\w+", r"\d+(?:[.,]\d+)*"):
-        assert set(re.findall(pattern, chinese.read_text())) == set(re.findall(pattern, english.read_text()))
+    translated = chinese.read_text().replace("_CN.md", ".md")
+    for pattern in (r"docs/[\w-]+\.\w+", r"\d+(?:[.,]\d+)*"):
+        assert set(re.findall(pattern, translated)) == set(re.findall(pattern, english.read_text()))
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +85,6 @@ def test_every_command_works(page, tmp_path, proxy, provider, confdir):
     environment = furnish(tmp_path, provider, confdir)
     settings = ""
     for line in commands(page):
-        line = line.replace("python3 -m pip install uv && python3 -m uv run ", "")
         line = line.removeprefix(INSTALL_UV)
         if re.match(r"export |\w+=\S+$", line):
             settings += f"{line}\n"
@@ -129,7 +129,9 @@ def furnish(home, provider, confdir):
     (home / "addon").symlink_to(ROOT / "addon")
     (home / "request.json").write_text(json.dumps(question(MESSAGES, "model")))
     (home / "reply.sse").write_bytes(b"".join(replies.frames(RESPONSES, Answer("Hi"))))
-    path = os.pathsep.join((str(home / "bin"), str(Path(sys.executable).parent), os.defpath))
+    # The README's install puts this command on the PATH, and none of mitmproxy's.
+    (home / "bin/crosswire").symlink_to(Path(sys.executable).with_name("crosswire"))
+    path = os.pathsep.join((str(home / "bin"), os.defpath))
     return {"HOME": str(home), "PATH": path, "PYTHONUNBUFFERED": "1", "BROWSER": "true"}
 
 
