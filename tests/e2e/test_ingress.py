@@ -164,7 +164,7 @@ def test_an_http_1_0_client_gets_a_stream_with_no_chunks_that_ends_by_closing(pr
         (f"POST {PATHS[CHAT]}", {"model": "unknown"}, 404),
         (f"POST {PATHS[CHAT]}", [], 400),
         ("POST /v1/embeddings", {"input": "x" * 500_000}, 404),
-        ("GET /", None, 404),
+        ("GET /nothing", None, 404),
     ],
     ids=["model", "shape", "path", "bodiless"],
 )

@@ -18,9 +18,13 @@ FOLDERS = ("addon", "protocol", "translation")
 
 
 def test_every_data_file_is_listed_for_the_wheel():
-    patterns = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-data"]["*"]
+    data = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-data"]
+    patterns = ["*.py", *(f"*/{name}" for name in data.pop("*"))]
+    for package, names in data.items():
+        folder = package.removeprefix("crosswire.").replace(".", "/")
+        patterns += [f"{folder}/{name}" for name in names]
     for path in source_files(ROOT):
-        assert any(fnmatch(path.name, pattern) for pattern in ("*.py", *patterns)), path
+        assert any(fnmatch(path.as_posix(), pattern) for pattern in patterns), path
 
 
 def source_files(root):
