@@ -34,7 +34,7 @@ class Loader(yaml.BaseLoader):
 
     def peek(self, index: int = 0) -> str:
         """Show the scanner a letter where it would otherwise end the token. The token's text is not read here."""
-        character: str = super().peek(index)
+        character = self._peek_as_shown(index)
         if self._scanning == "anchor":
             starts_alias = index == 0 and character == "*"
             if not starts_alias and character not in _BLANKS + ",[]{}":
@@ -42,8 +42,15 @@ class Loader(yaml.BaseLoader):
         if self._scanning == "plain":
             if character == "?":
                 return "a"
-            if character == ":" and super().peek(index + 1) not in _BLANKS:
+            if character == ":" and self._peek_as_shown(index + 1) not in _BLANKS:
                 return "a"
+        return character
+
+    def _peek_as_shown(self, index: int) -> str:
+        """Text that is pasted from a web page has no-break spaces, which look like any other."""
+        character: str = super().peek(index)
+        if character == "\N{NO-BREAK SPACE}":
+            return " "
         return character
 
     def check_value(self) -> bool:

@@ -35,6 +35,7 @@ def test_the_shipped_file_loads_with_no_keys_set():
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "  \r\n"),
+        CLEAN.replace(" ", "\N{NO-BREAK SPACE}"),
         CLEAN.replace("preset: deepseek", "Preset: ' DeepSeek '").replace("api_key", "API-Key").replace("true", "Yes"),
     ],
 )

@@ -59,6 +59,7 @@ class Agent:
             timeout=60,
         )
         assert done.returncode == 0, f"{done.stdout}\n{done.stderr}\n{proxy.log[-2000:]}"
+        self.logged = done.stderr
         return done.stdout
 
     @property
@@ -129,6 +130,14 @@ class CodexGpt55(Codex):
 
     def edit(self, request):
         return call(request, "apply_patch", PATCH)
+
+
+class CodexOverHttp(Codex):
+    """Codex opens a WebSocket only to its built-in provider, so this one is a custom provider at the same address."""
+
+    def arguments(self):
+        provider = '{name="Custom", base_url="https://api.openai.com/v1", env_key="CODEX_API_KEY"}'
+        return [*super().arguments(), "-c", 'model_provider="custom"', "-c", f"model_providers.custom={provider}"]
 
 
 class CodexFromCatalogue(CodexGpt55):

@@ -1,9 +1,11 @@
 """The real Claude Code, Codex and OpenCode, each on a third party's server of each protocol."""
 
 import json
+import re
 from itertools import pairwise, takewhile
 
 import pytest
+from mitmproxy.io import read_flows_from_paths
 
 from tests.e2e.clients import agents
 from tests.e2e.clients.agents import PICTURE, call
@@ -94,6 +96,21 @@ def test_a_client_reads_edits_views_compacts_and_goes_on(client, proxy, provider
 @pytest.mark.parametrize("client", [agents.ClaudeCode, agents.CodexDefault, agents.OpenCode])
 def test_a_client_does_the_same_on_gemini(client, start_proxy, provider, project):
     check_whole_session(client(project), start_proxy(everything_to(provider, GEMINI)), provider, GEMINI)
+
+
+@pytest.mark.parametrize(("client", "by_websocket"), [(agents.Codex, True), (agents.CodexOverHttp, False)])
+def test_codex_does_it_over_websocket_and_over_http_and_logs_no_error(
+    client, by_websocket, start_proxy, provider, project
+):
+    agent, flows = client(project), project.with_name("saved.flows")
+    proxy = start_proxy(everything_to(provider, CHAT), args=["-w", flows])
+
+    check_whole_session(agent, proxy, provider, CHAT)
+
+    proxy.stop()
+    statuses = [flow.response.status_code for flow in read_flows_from_paths([flows]) if flow.response]
+    assert (101 in statuses) == by_websocket
+    assert not re.search(r"ERROR|Reconnecting|Falling back", agent.logged), agent.logged
 
 
 def check_whole_session(agent, proxy, provider, provider_protocol):
