@@ -58,7 +58,3 @@ def addressed_base(request: Incoming, call: Call) -> str | None:
     if request.port != _USUAL_PORTS.get(request.scheme):
         authority += f":{request.port}"
     return f"{request.scheme}://{authority}{call.prefix}"
-
-
-# Until the callers ask the WireProtocol.
-MAX_REQUEST_BYTES = 64 << 20

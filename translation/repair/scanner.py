@@ -139,7 +139,7 @@ class Scanner:
 
     def _read_calls(self, reader: MarkupReader, cursor: Cursor, *, is_last: bool) -> list[WrittenCall]:
         cursor.skip_space()
-        if self._place is _Place.TEXT or any(cursor.sees(opener) for opener in _OPENERS):
+        if self._place is _Place.TEXT or _sees_opener(cursor):
             return reader.marked_calls()
         calls = reader.bare_calls()
         if self._place is _Place.START:
@@ -169,3 +169,10 @@ class Scanner:
         if text:
             self._found.append(text)
             self.passed.append(text)
+
+
+def _sees_opener(cursor: Cursor) -> bool:
+    is_plain_text = not cursor.is_at_end and not _FIRST_CHARACTER.match(cursor.text, cursor.at)
+    if is_plain_text:  # As the start of most replies is.
+        return False
+    return any(cursor.sees(opener) for opener in _OPENERS)
