@@ -1,19 +1,24 @@
 """Calls addons' hooks as mitmproxy does, at a fraction of the cost.
 
 A request fires eight hooks, and for each mitmproxy sets up a context manager, a coroutine and two generators for every
-one of its forty addons, though few have that hook. Here mitmproxy's own addons that lack it are skipped. All others
-are asked each time, so their hooks may come and go.
+one of its forty addons, though few have that hook. Here mitmproxy's own addons are asked once. All others are
+asked each time, so their hooks may come and go.
 """
 
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from logging import LogRecord
-from typing import Any
+from typing import Any, NamedTuple
 
 from mitmproxy import exceptions, hooks, log
 from mitmproxy.addonmanager import AddonManager, safecall
 from mitmproxy.master import Master
+
+
+class _Candidate(NamedTuple):
+    addon: Any
+    handler: Any  # None if the addon must be asked each time.
 
 
 @contextmanager
@@ -38,7 +43,7 @@ class Dispatcher:
     def __init__(self, manager: AddonManager) -> None:
         self._manager = manager
         self._chain: list[Any] = []
-        self._candidates: dict[str, list[Any]] = {}  # For each hook, the addons of that chain that may have it.
+        self._candidates: dict[str, list[_Candidate]] = {}  # For each hook, the addons of that chain that may have it.
 
     async def trigger_event(self, event: hooks.Hook) -> None:
         arguments = event.args()
@@ -58,15 +63,23 @@ class Dispatcher:
             self._chain = list(self._manager.chain)
             self._candidates = {}
         if hook_name not in self._candidates:
-            self._candidates[hook_name] = [addon for addon in self._chain if _may_have(addon, hook_name)]
+            self._candidates[hook_name] = list(_candidates(self._chain, hook_name))
         found: list[Any] = []
-        _collect_handlers(self._candidates[hook_name], hook_name, found)
+        for addon, handler in self._candidates[hook_name]:
+            if handler:
+                found.append(handler)
+            else:
+                _collect_handlers([addon], hook_name, found)
         return found
 
 
-def _may_have(addon: Any, hook_name: str) -> bool:
-    is_built_in = type(addon).__module__.startswith("mitmproxy.")
-    return not is_built_in or hasattr(addon, hook_name) or hasattr(addon, "addons")
+def _candidates(chain: list[Any], hook_name: str) -> Iterator[_Candidate]:
+    for addon in chain:
+        is_built_in = type(addon).__module__.startswith("mitmproxy.")
+        if not is_built_in or hasattr(addon, "addons"):
+            yield _Candidate(addon, None)
+        elif callable(getattr(addon, hook_name, None)):
+            yield _Candidate(addon, getattr(addon, hook_name))
 
 
 def _collect_handlers(addons: list[Any], hook_name: str, found: list[Any]) -> None:

@@ -29,7 +29,7 @@ def _current_traffic() -> Traffic | None:
     addon = ctx.master.addons.get(ADDON_NAME)
     if addon is None:
         return None
-    return cast(Traffic | None, addon.traffic)
+    return cast("Traffic | None", addon.traffic)
 
 
 class GatewayLayer(layers.HttpLayer):
@@ -54,7 +54,7 @@ class GatewayLayer(layers.HttpLayer):
             return self.event_to_child(self._child_toward(event.stream), event)
         if type(event) is events.Start:
             self._choose_server()
-        return cast(CommandGenerator[None], super()._handle_event(event))
+        return cast("CommandGenerator[None]", super()._handle_event(event))  # Unquoted, the type is built each time.
 
     def _child_toward(self, stream: GatewayStream) -> GatewayStream:
         """The stream itself if it is in this layer, or else the CONNECT stream that it is inside."""
