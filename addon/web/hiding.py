@@ -21,6 +21,17 @@ _DELTAS = [
     for name in b"delta text content thinking reasoning reasoning_content refusal arguments partial_json".split()
 ]
 _ENVELOPE = re.compile(rb"(%b\d+\.\w{1,40}\.\w{1,40}\.)([A-Za-z0-9+/]+=*)" % re.escape(envelope.PREFIX.encode()))
+# OAuth's credentials, as a member of a JSON object or as a field of a form.
+_LOGIN_NAMES = rb"(?:(?:access|refresh|id|subject)_token|client_secret|code_verifier|(?:client_)?assertion|password)"
+_LOGIN_VALUE = re.compile(rb'"%b"\s*:\s*"((?:[^"\\]|\\.)++)|(?:^|&)%b=([^&\s]+)' % (_LOGIN_NAMES, _LOGIN_NAMES))
+_MAX_LOGIN_BYTES = 64 << 10
+_MAX_LOGIN_VALUES = 16  # Each is searched for in the whole flow.
+
+
+def login_secrets(message: http.Message) -> list[str]:
+    """The credentials in a body that is only passed on, as when a client refreshes its login."""
+    values = _LOGIN_VALUE.findall(plain_body(message)[:_MAX_LOGIN_BYTES])
+    return [(in_json or in_form).decode(errors="replace") for in_json, in_form in values[:_MAX_LOGIN_VALUES]]
 
 
 def redact_body(body: bytes, secrets: Sequence[str]) -> bytes:

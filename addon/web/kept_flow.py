@@ -12,7 +12,7 @@ from mitmproxy.flow import Error, Flow
 from crosswire.addon.config import Config
 from crosswire.addon.telemetry.transcript import FLOW_KEY, Transcript
 from crosswire.addon.web import comment, record
-from crosswire.addon.web.hiding import hidden_copy, redact_body, redact_text
+from crosswire.addon.web.hiding import hidden_copy, login_secrets, redact_body, redact_text
 from crosswire.addon.web.reading import GrowingReply
 from crosswire.addon.web.record import Record, SavedCall
 
@@ -84,6 +84,10 @@ class KeptFlow(http.HTTPFlow):
         return [record.redacted(call, self.secrets) for call in calls] or record.record_of(self).get("legs", [])
 
     def hide_keys(self) -> None:
+        if not record.record_of(self):
+            self.add_secrets(login_secrets(self.request))
+            if self.response:
+                self.add_secrets(login_secrets(self.response))
         self.request = hidden_copy(self.request, self.secrets)
         if self.response:
             self.response = hidden_copy(self.response, self.secrets)

@@ -13,7 +13,7 @@ from tests.support.protocols import CHAT, MESSAGES, PATHS, question
 from tests.support.provider import Provider
 from tests.support.proxy import ADDON, routes_to, wait_until
 from tests.support.replies import Answer
-from tests.support.server import STALL, Raw
+from tests.support.server import STALL, Raw, Server
 from tests.support.surroundings import connect, direct, exchange, said, through
 
 HELLO = "Hello from the provider."
@@ -200,3 +200,19 @@ def test_a_saved_flow_has_no_gateways_key_though_the_site_got_it(start_proxy, pr
     saved = (recorder.home / "flows").read_bytes()
     assert b"helicone-auth" in saved and b"private-" not in saved
     assert site.requests[0].headers.items() >= keys.items() and site.requests[0].path.endswith("=private-query")
+
+
+@pytest.mark.parametrize("encoding", ["json", "data"])
+def test_a_saved_flow_has_no_token_of_a_login_that_was_passed_on(encoding, start_proxy, provider):
+    recorder = start_proxy(routes_to(provider) | {"offline": False}, args=["-w", "flows"])
+
+    def refresh(request):
+        return Raw.json({"access_token": "private-access", "was_valid": b"private-refresh" in request.content})
+
+    login = {"grant_type": "refresh_token", "refresh_token": "private-refresh", "client_secret": "private-secret"}
+    with Server(refresh) as site, through(recorder, {}) as client:
+        answer = client.post(f"{site.url}/oauth/token", **{encoding: login})
+    recorder.stop()
+    saved = (recorder.home / "flows").read_bytes()
+    assert b"grant_type" in saved and b"private-" not in saved
+    assert answer.json() == {"access_token": "private-access", "was_valid": True}
