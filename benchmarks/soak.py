@@ -180,8 +180,9 @@ def soak(folder, requests, streams):
         print(f"{time.monotonic() - start:.0f} s, of which the proxy's CPU {cpu_seconds(proxy):.0f} s")
         for user in users:
             user.hang_up()
+        most_sockets = sockets_before + len(ways)  # One connection is kept ready to each provider.
         with suppress(AssertionError):
-            wait_until(lambda: sockets(proxy) <= sockets_before, "idle connections to close", 45)
+            wait_until(lambda: sockets(proxy) <= most_sockets, "idle connections to close", 45)
         sockets_after, log = sockets(proxy), proxy.log
     for name, number in tally.most_common(20):
         print(f"{number:>7} {name}")
@@ -189,7 +190,7 @@ def soak(folder, requests, streams):
         "every answer right or cleanly failed": not any(name.startswith("WRONG") for name in tally),
         f"{echo.most_held} streams at once": echo.most_held == streams,
         "flat memory": memory[-1] <= memory[ROUNDS // 2 - 1] * MOST_GROWTH,
-        f"no leaked socket ({sockets_before} before, {sockets_after} after)": sockets_after <= sockets_before,
+        f"no leaked socket ({sockets_before} before, {sockets_after} after)": sockets_after <= most_sockets,
         "no internal error": "This is a bug" not in log,
     }
     for name, holds in checks.items():
