@@ -13,6 +13,7 @@ from crosswire.addon.config import Config
 from crosswire.addon.gateway.catalogue import Catalogue, providers_to_ask
 from crosswire.addon.provider.destination import Provider
 from crosswire.addon.provider.model_lists import MOST_SECONDS, Listing, ModelLists, Need
+from crosswire.addon.upstream.interface import USUAL_PORTS
 from crosswire.addon.upstream.pool import Pool
 from crosswire.addon.upstream.settings import Address, Settings, TlsSettings
 from crosswire.translation.wire import Wire
@@ -66,7 +67,7 @@ def _connection_settings() -> Settings:
         return Settings(tls)
     os.environ.update(environment.no_proxy(os.environ))
     is_tls = url.scheme == "https"
-    address = Address(is_tls, url.hostname or "", url.port or {"https": 443, "http": 80}[url.scheme])
+    address = Address(is_tls, url.hostname or "", url.port or USUAL_PORTS[url.scheme])
     login = None
     if url.username:
         login = b"Basic " + base64.b64encode(f"{unquote(url.username)}:{unquote(url.password or '')}".encode())

@@ -17,12 +17,12 @@ from crosswire.addon.config.variables import Variables
 from crosswire.addon.provider.destination import Provider
 from crosswire.addon.provider.presets import PRESETS
 from crosswire.addon.telemetry.budgets import TOTAL, Account
+from crosswire.addon.upstream.interface import USUAL_PORTS
 from crosswire.protocol import Protocol
 from crosswire.translation.registry import PROTOCOLS
 
 _SWITCH_WORDS = ("true", "yes", "on", "false", "no", "off", "none", "null", "0", "disabled")
 _ORIGIN = re.compile(r"(?P<scheme>[a-z][a-z\d+.-]*)://(?P<host>[\w.-]+|\[[\da-f:]+])(:(?P<port>\d{1,5}))?/?", re.ASCII)
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def read_sections(path: Path) -> FileSection:
@@ -153,7 +153,7 @@ def _hosts_to_decrypt(file: FileSection, providers: Providers) -> tuple[tuple[st
     for provider in providers.named.values():
         url = urlsplit(provider.base_url)
         if url.hostname:
-            hosts.append((url.hostname, url.port or _DEFAULT_PORTS[url.scheme]))
+            hosts.append((url.hostname, url.port or USUAL_PORTS[url.scheme]))
     with file.blaming("intercept"):
         hosts += [_parse_host(text) for text in file.intercept]
     return tuple(hosts)
@@ -182,7 +182,7 @@ def _parse_origin(text: str) -> str:
             "`allowed_origins` takes whole origins with no path or wildcard, such as app://obsidian.md or "
             "http://localhost:3000"
         )
-    if origin["port"] and int(origin["port"]) != _DEFAULT_PORTS.get(origin["scheme"]):
+    if origin["port"] and int(origin["port"]) != USUAL_PORTS.get(origin["scheme"]):
         return f"{origin['scheme']}://{origin['host']}:{origin['port']}"
     return f"{origin['scheme']}://{origin['host']}"
 

@@ -5,12 +5,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from crosswire.addon.ingress.request import Incoming
+from crosswire.addon.upstream.interface import USUAL_PORTS
 from crosswire.protocol import Protocol
 from crosswire.translation import registry
 from crosswire.translation.wire import Action, Endpoint, Wire
 
 _OTHER_APIS = re.compile(r"/threads/thread_|/operations(/|$)")  # OpenAI's Assistants, and Google's long jobs.
-_USUAL_PORTS = {"https": 443, "http": 80}
 
 
 class Call(NamedTuple):
@@ -55,6 +55,6 @@ def addressed_base(request: Incoming, call: Call) -> str | None:
     authority = request.host
     if ":" in authority:
         authority = f"[{authority}]"
-    if request.port != _USUAL_PORTS.get(request.scheme):
+    if request.port != USUAL_PORTS.get(request.scheme):
         authority += f":{request.port}"
     return f"{request.scheme}://{authority}{call.prefix}"

@@ -14,7 +14,7 @@ from crosswire.addon.provider import local_servers, ollama_dry_run
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.local_servers import LocalServer
 from crosswire.addon.upstream.fetch import FetchError, fetch
-from crosswire.addon.upstream.interface import Endpoint, Sender
+from crosswire.addon.upstream.interface import USUAL_PORTS, Endpoint, Sender
 from crosswire.protocol import Header, Json, WireError, jsonio
 from crosswire.translation import Failure, new_context
 from crosswire.translation.conversation import Conversation, Result, Text, Turn
@@ -208,8 +208,4 @@ def _native_endpoint(base_url: str, method: str, path: str) -> Endpoint:
     target = url.path.rstrip("/").removesuffix("/v1") + path
     if query or url.query:
         target += "?" + "&".join(filter(None, (query, url.query)))
-    tls = url.scheme == "https"
-    default_port = 80
-    if tls:
-        default_port = 443
-    return Endpoint(tls, url.hostname or "", url.port or default_port, target, method)
+    return Endpoint(url.scheme == "https", url.hostname or "", url.port or USUAL_PORTS[url.scheme], target, method)

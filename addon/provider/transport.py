@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from crosswire.addon.provider.destination import Destination, Provider
 from crosswire.addon.provider.profile import Profile
-from crosswire.addon.upstream.interface import Endpoint
+from crosswire.addon.upstream.interface import USUAL_PORTS, Endpoint
 from crosswire.protocol import Header, Protocol
 from crosswire.translation.registry import WIRES
 from crosswire.translation.wire import Action
@@ -20,7 +20,6 @@ _ACCOUNT = re.compile(rb"organi[sz]ation|workspace|account|project|profile|user|
 _PROTOCOL_OWN = re.compile(rb"anthropic-.*|openai-beta")
 _ANY_REPLY = re.compile(rb"retry-after(-ms)?|x-should-retry|(x-|apim-)?request-id|(x-|anthropic-)?ratelimit(-.*)?")
 _ORIGINAL_REPLY = re.compile(rb"x-(codex|openai|claude|models|reasoning)-.*|openai-(processing-ms|version)")
-_USUAL_PORTS = {"https": 443, "http": 80}
 
 
 @lru_cache(maxsize=1024)
@@ -30,7 +29,7 @@ def endpoint(provider: Provider, action: Action, *, model: str = "", stream: boo
     url = urlsplit(provider.base_url)
     path = wire.base_path(_base_path(provider, url)) + wire.provider_path(action, model=model, stream=stream)
     return Endpoint(
-        url.scheme == "https", url.hostname or "", url.port or _USUAL_PORTS[url.scheme], with_query(path, url.query)
+        url.scheme == "https", url.hostname or "", url.port or USUAL_PORTS[url.scheme], with_query(path, url.query)
     )
 
 

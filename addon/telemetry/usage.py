@@ -174,9 +174,6 @@ class Ledger:
     async def flush(self) -> None:
         await asyncio.shield(self._start(self._write_in_turn()))
 
-    async def report(self, days: int | None, by: Sequence[Grouping]) -> list[Row]:
-        return report_of(await self.totals(days, by), by)
-
     async def totals(self, days: int | None, by: Sequence[Grouping]) -> list[Total]:
         """Lines that can be grouped `by` these names. They count every request but those still `pending`.
 

@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 from crosswire.protocol import Header
 
+USUAL_PORTS = {"https": 443, "http": 80}
+
 
 class Endpoint(NamedTuple):
     tls: bool

@@ -14,6 +14,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from crosswire.addon.upstream.interface import USUAL_PORTS
 from crosswire.protocol import Json, Protocol
 
 # As in `glm-5p3` and `gpt-5-4-mini`, but not in the size of `qwen3-8b` or the date of `gpt-4-0613`.
@@ -117,7 +118,7 @@ def authority(base_url: str) -> str:
     """Return the lower-case host, with its port unless that is the scheme's own."""
     url = urlsplit(base_url)
     host = url.hostname or ""
-    if url.port is None or (url.scheme, url.port) in (("https", 443), ("http", 80)):
+    if url.port is None or url.port == USUAL_PORTS.get(url.scheme):
         return host
     return f"{host}:{url.port}"
 

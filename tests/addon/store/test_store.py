@@ -16,7 +16,7 @@ import redis
 from crosswire.addon.store import data_folder
 from crosswire.addon.store.backend import RECORD_OVERHEAD
 from crosswire.addon.store.state import State
-from crosswire.addon.telemetry.usage import Ledger
+from crosswire.addon.telemetry.usage import Ledger, report_of
 from tests.addon.stores import failure_of, history_of, location, opened, pass_days, raw_bytes
 from tests.redis_server import free_port, redis_url, running_redis
 
@@ -104,7 +104,8 @@ def test_a_version_1_store_still_opens(opened, location):
     }
     assert run(history_of(state).retrieve("resp_1"))["instructions"] == "Be brief."
     assert run(state.recall_reasoning("me", ["call_1"])).reasoning == {"call_1": "signed"}
-    [row] = run(Ledger(store).report(None, ["model", "provider"]))
+    by = ["model", "provider"]
+    [row] = report_of(run(Ledger(store).totals(None, by)), by)
     assert (row.model, row.provider, row.failures) == ("qwen", "local", 0)
     tokens = (row.input_tokens, row.cached_tokens, row.cache_write_tokens, row.output_tokens, row.reasoning_tokens)
     assert tokens == (100, 40, 30, 20, 10)

@@ -11,7 +11,7 @@ import redis
 
 from crosswire.addon.telemetry import usage
 from crosswire.addon.telemetry.prices import Price
-from crosswire.addon.telemetry.usage import Ledger, cost
+from crosswire.addon.telemetry.usage import Ledger, cost, report_of
 from tests.addon.stores import location, opened
 from tests.addon.telemetry.test_usage import CLAUDE, LOCAL, reported
 from tests.redis_server import redis_url
@@ -112,6 +112,6 @@ def test_rows_wait_for_a_store_that_is_down(opened, tmp_path):
         ledger.record(LOCAL)
         await ledger.flush()
         path.rmdir()
-        return await ledger.report(None, ())
+        return report_of(await ledger.totals(None, ()), ())
 
     assert run(scenario())[0].requests == 1

@@ -11,7 +11,7 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from crosswire.addon.telemetry import usage
-from crosswire.addon.telemetry.usage import Ledger, Outcome, cost
+from crosswire.addon.telemetry.usage import Ledger, Outcome, cost, report_of
 from tests.addon.stores import location, opened, raw_bytes
 from tests.redis_server import redis_url
 
@@ -32,7 +32,7 @@ async def reported(store, outcomes, days=None, by=()):
     ledger = Ledger(store)
     for outcome in outcomes:
         ledger.record(outcome)
-    return await ledger.report(days, by)
+    return report_of(await ledger.totals(days, by), by)
 
 
 def test_cost_prices_fresh_cached_written_and_output_tokens_apart():

@@ -14,12 +14,11 @@ from crosswire.translation.repair.corrections import Corrections
 
 from . import reply_repair, reply_writer
 from .reply_reader import ENDS
+from .reply_repair import ITEM_ADDED, ITEM_DONE
 from .request_relay import CALLS
 
 _OPENING = ("response.created", "response.queued", "response.in_progress")
-_ITEM_ADDED = "response.output_item.added"
-_ITEM_DONE = "response.output_item.done"
-_WITH_ITEMS = frozenset((_ITEM_ADDED, _ITEM_DONE, *ENDS))
+_WITH_ITEMS = frozenset((ITEM_ADDED, ITEM_DONE, *ENDS))
 
 
 class ResponsesRelay(Relay):
@@ -77,9 +76,9 @@ class ResponsesRelay(Relay):
         reply_repair.correct_whole(payload, corrections, self.reply.seed)
 
     def _note_items(self, event: Json) -> None:
-        if event["type"] == _ITEM_ADDED:
+        if event["type"] == ITEM_ADDED:
             self._items_begun += 1
-        elif event["type"] == _ITEM_DONE:
+        elif event["type"] == ITEM_DONE:
             self._done_items.append(event.get("item"))
         elif event["type"] in ENDS:
             # ChatGPT's backend leaves the output out of its last event.
@@ -151,13 +150,13 @@ class _CallIds:
         index = event.get("output_index")
         if event["type"] in ENDS and given:
             return given.pop(0)
-        if event["type"] == _ITEM_DONE and not_done:
+        if event["type"] == ITEM_DONE and not_done:
             if index not in not_done:
                 index = next(iter(not_done))
             return not_done.pop(index)
         call_id = self._make_unique(native)
         if event["type"] not in ENDS:
             given.append(call_id)
-        if event["type"] == _ITEM_ADDED:
+        if event["type"] == ITEM_ADDED:
             not_done[index] = call_id
         return call_id

@@ -10,8 +10,8 @@ from crosswire.translation.rules.ids import MARK
 
 from .reply_reader import ENDS
 
-_ADDED = "response.output_item.added"
-_DONE = "response.output_item.done"
+ITEM_ADDED = "response.output_item.added"
+ITEM_DONE = "response.output_item.done"
 _TEXT_DELTA = "response.output_text.delta"
 _ARGUMENTS = "response.function_call_arguments"
 _AROUND_TEXT = ("response.content_part.added", "response.content_part.done", "response.output_text.done")
@@ -23,7 +23,7 @@ def declared_tools(request: Json) -> list[Tool]:
 
 
 def says_nothing(event: Json) -> bool:
-    if event["type"] in (_ADDED, _DONE):
+    if event["type"] in (ITEM_ADDED, ITEM_DONE):
         return _item(event).get("type") == "message"
     if event["type"] == _TEXT_DELTA:
         return not event["delta"]
@@ -48,7 +48,7 @@ def corrected_events(events: list[Json], corrections: Corrections, seed: str, *,
     corrected = []
     for event in steps:
         index = _index(event)
-        if event["type"] == _ADDED:
+        if event["type"] == ITEM_ADDED:
             new_indexes[index] = None
             if _item(event).get("type") != "message" or index in indexes_with_text:
                 new_indexes[index] = next_index
@@ -88,7 +88,7 @@ def _is_call(item: Json) -> bool:
 
 def _original_calls(steps: list[Json], response: Json, corrections: Corrections) -> list[Json]:
     """Providers differ in which of the three places have them."""
-    for kind in (_ADDED, _DONE):
+    for kind in (ITEM_ADDED, ITEM_DONE):
         items = [_item(event) for event in steps if event["type"] == kind and _is_call(_item(event))]
         if len(items) == len(corrections.given_calls):
             return items
@@ -109,10 +109,10 @@ def _call_items(originals: list[Json], corrections: Corrections, seed: str) -> l
 def _call_events(item: Json, index: int) -> list[Json]:
     place = {"item_id": item["id"], "output_index": index}
     return [
-        {"type": _ADDED, "output_index": index, "item": item | {"arguments": "", "status": "in_progress"}},
+        {"type": ITEM_ADDED, "output_index": index, "item": item | {"arguments": "", "status": "in_progress"}},
         {"type": f"{_ARGUMENTS}.delta", **place, "delta": item["arguments"]},
         {"type": f"{_ARGUMENTS}.done", **place, "name": item["name"], "arguments": item["arguments"]},
-        {"type": _DONE, "output_index": index, "item": item},
+        {"type": ITEM_DONE, "output_index": index, "item": item},
     ]
 
 
