@@ -1,4 +1,7 @@
-"""A Responses reply for a Responses client. All passes untouched, but for clashing ids and numbers, and repairs."""
+"""A Responses reply for a Responses client.
+
+All passes untouched, but for clashing ids and numbers, repairs, and the id of a history that was written out.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -19,6 +22,7 @@ from .request_relay import CALLS
 
 _OPENING = ("response.created", "response.queued", "response.in_progress")
 _WITH_ITEMS = frozenset((ITEM_ADDED, ITEM_DONE, *ENDS))
+_WITH_RESPONSE = frozenset((*_OPENING, *ENDS))
 
 
 class ResponsesRelay(Relay):
@@ -33,10 +37,14 @@ class ResponsesRelay(Relay):
     def whole(self, payload: Json, body: bytes) -> bytes:
         if self.is_third_party and self._call_ids.put({"type": "response.completed", "response": payload}):
             body = jsonio.dumps(payload)
+        if self._put_previous_id(payload):
+            body = jsonio.dumps(payload)
         return super().whole(payload, body)
 
     def forward(self, payload: Json, data: bytes) -> None:
         kind = payload["type"]
+        if kind in _WITH_RESPONSE and self._put_previous_id(payload.get("response")):
+            data = jsonio.dumps(payload)
         if not self.has_content:
             if kind in _OPENING:
                 self._opening.append((payload, data))
@@ -74,6 +82,16 @@ class ResponsesRelay(Relay):
 
     def correct_whole(self, payload: Json, corrections: Corrections) -> None:
         reply_repair.correct_whole(payload, corrections, self.reply.seed)
+
+    def _put_previous_id(self, response: object) -> bool:
+        """A provider that was sent the history in place of its id cannot repeat the id. Says whether it was put in."""
+        previous_id = self.reply.request.get("previous_response_id")
+        if not previous_id or self.exchange.payload.get("previous_response_id"):
+            return False
+        if not isinstance(response, dict) or response.get("object") == "response.compaction":
+            return False
+        response["previous_response_id"] = previous_id
+        return True
 
     def _note_items(self, event: Json) -> None:
         if event["type"] == ITEM_ADDED:
