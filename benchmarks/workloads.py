@@ -9,6 +9,8 @@ from tests.support.protocols import CHAT, GEMINI, MESSAGES
 from tests.support.replies import Answer, Call
 
 LAST_WORD = "FINISHED"
+MARKUP = "tool_call>"
+STAMP = "@STAMP@"  # In every turn of a request. A number in its place makes a request that was never seen before.
 
 _random = random.Random(7)
 _WORDS = "the a of to return self value import for in if not None def class test path error résumé 数据 ok".split()  # noqa: SIM905
@@ -22,6 +24,10 @@ def code(lines):
     return "\n".join(f'{"    " * _random.randrange(4)}{prose(2)} = call("{prose(3)}")' for _ in range(lines))
 
 
+def tool_output():
+    return code(_random.randrange(5, 120))
+
+
 @dataclass(frozen=True)
 class Workload:
     answer: Answer
@@ -33,26 +39,38 @@ class Workload:
 
 
 _SHORT = Answer(f"{prose(40)} {LAST_WORD}")
+_STEP = Answer(
+    f"{prose(25)} {LAST_WORD}",
+    reasoning=prose(40),
+    signature=base64.b64encode(_random.randbytes(450)).decode(),
+    calls=[Call("tool_0", {"option_0": prose(4), "option_1": code(3)})],
+)
+_LONG_CALL = {"name": "tool_0", "arguments": {"option_0": f"{prose(600)} {LAST_WORD}"}}
+_CALL_IN_TEXT = Answer(f"<{MARKUP}\n{json.dumps(_LONG_CALL)}\n</{MARKUP}")
 WORKLOADS = {
     "small": Workload(_SHORT, stream=False),
     "agent": Workload(_SHORT, turns=100),
+    "session": Workload(_STEP, turns=100, action="session"),
     "images": Workload(_SHORT, turns=4, images=8),
     "text": Workload(Answer(f"{prose(600)} {LAST_WORD}"), events=600),
     "reasoning": Workload(Answer(LAST_WORD, reasoning=prose(600), signature="c2lnbmVk"), events=600),
     "arguments": Workload(Answer(calls=[Call("tool_0", {"text": f"{prose(600)} {LAST_WORD}"})]), events=600),
+    "repair": Workload(_CALL_IN_TEXT, events=600, action="repair"),
     "count": Workload(_SHORT, turns=100, stream=False, action="count"),
     "chain": Workload(_SHORT, stream=False, action="chain"),
 }
 
 
 def request(protocol, model, workload):
+    """For a session, this is its first request."""
     fields = {f"option_{n}": {"type": "string", "description": prose(15)} for n in range(6)}
     schema = {"type": "object", "properties": fields}
     tools = [{"name": f"tool_{n}", "description": prose(150)} for n in range(20 if workload.turns else 1)]
     system = prose(2000 if workload.turns else 30)
-    history = [_user(protocol, prose(30))]
-    for turn in range(workload.turns):
-        history += _round(protocol, f"call_{_random.getrandbits(96):024x}", f"tool_{turn % 20}")
+    history = [_user(protocol, f"{STAMP} {prose(30)}")]
+    if workload.action != "session":
+        for turn in range(workload.turns):
+            history += _round(protocol, f"call_{_random.getrandbits(96):024x}", f"tool_{turn % 20}")
     if workload.images:
         history.append(_user(protocol, [_image(protocol) for _ in range(workload.images)]))
     body = {"model": model, "stream": workload.stream}
@@ -77,7 +95,9 @@ def _user(protocol, content):
 
 
 def _round(protocol, call_id, name):
-    said, arguments, output = prose(25), {"option_0": prose(4), "option_1": code(3)}, code(_random.randrange(5, 120))
+    said = f"{STAMP} {prose(25)}"
+    arguments = {"option_0": prose(4), "option_1": code(3)}
+    output = f"{STAMP} {tool_output()}"
     if protocol == GEMINI:
         call = {"functionCall": {"id": call_id, "name": name, "args": arguments}}
         result = {"functionResponse": {"id": call_id, "name": name, "response": {"output": output}}}
