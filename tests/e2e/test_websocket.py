@@ -125,6 +125,24 @@ def test_a_continuation_that_fails_forgets_its_parent(proxy, provider):
     assert len(provider.requests) == 1
 
 
+def test_an_output_may_answer_a_call_far_back_in_the_history(proxy, provider):
+    call = {"type": "function_call", "call_id": "call_far_back", "name": "read", "arguments": "{}"}
+    long_reasoning = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm. " * 20_000}]}
+    output = {"type": "function_call_output", "call_id": "call_far_back", "output": "hi there"}
+    with opened(proxy) as socket:
+        first = turn(socket, [{"role": "user", "content": "Read it."}, call, long_reasoning], generate=False)
+        assert turn(socket, [output], previous_response_id=first["id"], tools=[READ])["status"] == "completed"
+    assert provider.requests[0].body["messages"][-1]["content"] == "hi there"
+
+
+def test_empty_turns_add_nothing_to_the_history(proxy, provider):
+    with opened(proxy) as socket:
+        empty = turn(socket, [], generate=False)
+        first = turn(socket, "One", previous_response_id=empty["id"], generate=False)
+        assert turn(socket, [], previous_response_id=first["id"])["status"] == "completed"
+    assert [message["content"] for message in provider.requests[0].body["messages"]] == ["One"]
+
+
 def test_after_a_compaction_the_history_is_its_summary(proxy, provider):
     answers = iter([Answer("A long answer."), Answer("In short."), Answer("Go on.")])
     provider.script = lambda request: next(answers)

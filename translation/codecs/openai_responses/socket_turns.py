@@ -19,6 +19,7 @@ _SUCCESS = (b"response.completed", b"response.incomplete")
 _WITH_RESPONSE = frozenset((*_OPENING, *_SUCCESS, b"response.failed"))
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _CALL_ID = re.compile(rb'"call_id":("(?:[^"\\]|\\.)*")')
+_RECENT_BYTES = 1 << 14
 _RETAINED_ROLES = ("user", "developer", "system")
 # Codex moves the headers that differ from turn to turn into `client_metadata`.
 _MOVED_HEADER = re.compile(r"ws_request_header_(x_(?:openai|codex)_\w{1,80})|(x-codex-turn-metadata)", re.ASCII)
@@ -62,7 +63,7 @@ class _Turn(SocketTurn):
         self._fields = {name: value for name, value in message.items() if name not in _SOCKET_FIELDS}
         self._inputs = STORED_HISTORY.inputs(message)
         self._outputs: list[Any] = []
-        self._items = b""  # The whole input.
+        self._items: list[bytes] = []  # The whole input. It stays in pieces, since it is large and copies are slow.
         self._stored_id = self.previous_id
 
     def request_headers(self, handshake: list[Header]) -> list[Header]:
@@ -75,15 +76,16 @@ class _Turn(SocketTurn):
         return [*headers, *moved.items()]
 
     def request_body(self, earlier: SocketHistory | None) -> bytes:
-        self._items = _as_text(self._inputs)
+        self._items = [_as_text(self._inputs)]
         if earlier:
             self._stored_id = earlier.stored_id
-            self._items = _joined(earlier.items, self._items)
+            self._items.insert(0, earlier.items)
             self._check_outputs_have_calls(earlier)
         fields = self._fields | {"stream": True}
         if self._stored_id:
             fields["previous_response_id"] = self._stored_id
-        return b'%b,"input":[%b]}' % (jsonio.dumps(fields).removesuffix(b"}"), self._items)
+        opening = jsonio.dumps(fields).removesuffix(b"}") + b',"input":['
+        return _joined(self._items, before=opening, after=b"]}")
 
     def _check_outputs_have_calls(self, earlier: SocketHistory) -> None:
         """If one has none, the client has another history in mind than the one that would be sent."""
@@ -92,7 +94,9 @@ class _Turn(SocketTurn):
         unknown -= {item["call_id"] for item in items if item.get("type") not in _OUTPUTS}
         if not unknown or earlier.stored_id:
             return
-        unknown -= {jsonio.loads(call_id) for call_id in _CALL_ID.findall(earlier.items)}
+        unknown -= _call_ids(earlier.items[-_RECENT_BYTES:])  # An output nearly always answers the latest reply.
+        if unknown:
+            unknown -= _call_ids(earlier.items)
         if unknown:
             message = f"No tool call found for the output with call_id {shorten(min(unknown), 200)}."
             raise Failure(400, message, param="input")
@@ -134,10 +138,11 @@ class _Turn(SocketTurn):
             return
         outputs = response.get("output") or self._outputs  # ChatGPT's backend leaves them out of its last event.
         if any(isinstance(item, dict) and item.get("type") == "compaction" for item in outputs):
-            retained = [item for item in jsonio.loads(b"[%b]" % self._items) if _outlives_compaction(item)]
+            items = jsonio.loads(_joined(self._items, before=b"[", after=b"]"))
+            retained = [item for item in items if _outlives_compaction(item)]
             self.history = SocketHistory(reply_id, _as_text(retained + outputs), None)
         else:
-            self.history = SocketHistory(reply_id, _joined(self._items, _as_text(outputs)), self._stored_id)
+            self.history = SocketHistory(reply_id, _joined([*self._items, _as_text(outputs)]), self._stored_id)
 
 
 def _is_warm_up(message: Json) -> bool:
@@ -166,10 +171,18 @@ def _as_text(items: list[Any]) -> bytes:
     return jsonio.dumps(items)[1:-1]
 
 
-def _joined(first: bytes, second: bytes) -> bytes:
-    if first and second:
-        return b"%b,%b" % (first, second)
-    return first or second
+def _call_ids(items: bytes) -> set[str]:
+    return {jsonio.loads(call_id) for call_id in _CALL_ID.findall(items)}
+
+
+def _joined(texts: list[bytes], *, before: bytes = b"", after: bytes = b"") -> bytes:
+    """With commas between those that are not empty, in one copy."""
+    pieces: list[bytes] = []
+    for text in filter(None, texts):
+        if pieces:
+            pieces.append(b",")
+        pieces.append(text)
+    return b"".join([before, *pieces, after])
 
 
 SOCKET_MODE = ResponsesSocket()
