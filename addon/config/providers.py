@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
 from crosswire.addon.config import clouds
@@ -23,8 +23,7 @@ _HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f:.]*:[0-9a-f:.]*")
 _NOT_AN_ADDRESS = "`base_url` must be an address that starts with https:// or http://, with no spaces"
 
 
-@dataclass(frozen=True)
-class _Address:
+class _Address(NamedTuple):
     preset: Preset | None
     protocol: Protocol
     base_url: str  # Empty while a variable in it is unset.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from crosswire.addon.provider.auth.logins import recent_tokens
@@ -46,8 +46,7 @@ class Choice:
         return self.provider
 
 
-@dataclass(frozen=True, slots=True)
-class Conditions:
+class Conditions(NamedTuple):
     """A route's `when`. All must hold."""
 
     roles: tuple[Role, ...] = ()  # The request has one of these.

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, TypeVar
 
@@ -107,11 +106,11 @@ def _read_json(value: Any) -> Any:
     return _BOOLEANS.get(text.lower(), text)
 
 
-@dataclass(frozen=True)
 class OneOf:
     """Marks text that must be one of `names`, spelt in any letter case and with any separators."""
 
-    names: tuple[str, ...]
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.with_info_before_validator_function(self._find, core_schema.literal_schema([*self.names]))
@@ -120,7 +119,6 @@ class OneOf:
         return find_name(read_text(value, f"`{info.field_name}`"), self.names, str(info.field_name))
 
 
-@dataclass(frozen=True)
 class _OneOrMore:
     """Marks a list for which a single item may stand."""
 
@@ -138,11 +136,11 @@ class _OneOrMore:
         return [value]
 
 
-@dataclass(frozen=True)
 class ShortFor:
     """Marks a `Section` for which one piece of text may stand. That text is then the value of each of `keys`."""
 
-    keys: tuple[str, ...]
+    def __init__(self, keys: tuple[str, ...]) -> None:
+        self.keys = keys
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.with_info_before_validator_function(self._expand, handler(source))

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from crosswire.addon.provider.presets import Preset
 from crosswire.addon.provider.profile import Profile
@@ -20,8 +20,7 @@ class Timeouts:
     content: float = 1800  # A reply may go this long with no text, reasoning or arguments, whatever else arrives.
 
 
-@dataclass(frozen=True, slots=True)
-class Api:
+class Api(NamedTuple):
     """One of a cloud's APIs."""
 
     models: str  # A regular expression, searched for in a model's lower-case name.

@@ -1,12 +1,10 @@
 """What is particular to each local server: where it tells its context window, and how a user raises that."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class LocalServer:
+class LocalServer(NamedTuple):
     name: str
     window_path: str  # `{model}` stands for the model's name.
     read_window: Callable[[Any, str], object]  # From that path's reply and the model's name.

@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from enum import Enum
+from typing import NamedTuple
 
 from crosswire.addon.provider import window, wordings
 from crosswire.addon.provider.destination import Destination
@@ -34,8 +34,7 @@ class Lifetime(Enum):
     UNTIL_RELOAD = math.inf  # For rejected signatures and images, which touch only their own conversation.
 
 
-@dataclass(frozen=True, slots=True)
-class Lesson:
+class Lesson(NamedTuple):
     settings: Json  # Of `Profile`.
     reason: str
     lifetime: Lifetime = Lifetime.HOUR
@@ -104,7 +103,7 @@ class Rejection:
     def _as_limit(self, lesson: Lesson) -> Lesson:
         """A router may send the next request to a backend with other limits."""
         if self._is_from_one_backend():
-            return replace(lesson, lifetime=Lifetime.THIS_REQUEST)
+            return lesson._replace(lifetime=Lifetime.THIS_REQUEST)
         return lesson
 
     def _affordable_output(self) -> Iterator[Lesson]:

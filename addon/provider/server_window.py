@@ -28,7 +28,8 @@ _SMALLEST_DEFAULT_WINDOW = 2048
 # Ollama passes these on to its hosted service, which bills a dry run and rejects a long prompt by itself.
 _HOSTED_SUFFIXES = (":cloud", "-cloud")
 # At least one token: a word between spaces or punctuation, or four characters of Chinese, Japanese or Korean.
-_WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,4}|[^\s!-&(-/:-@\[-`{-~\u3040-\u9fff\uac00-\ud7af]+")
+# Kept as text, since it is slow to compile and seldom needed.
+_WORD = r"[\u3040-\u9fff\uac00-\ud7af]{1,4}|[^\s!-&(-/:-@\[-`{-~\u3040-\u9fff\uac00-\ud7af]+"
 
 
 class Fit(Enum):
@@ -197,7 +198,7 @@ def fewest_tokens(conversation: Conversation) -> int:
                 texts += [each.text for each in part.content if isinstance(each, Text)]
             elif isinstance(part, Text):
                 texts.append(part.text)
-    words = sum(1 for text in texts for _ in _WORD.finditer(text))
+    words = sum(1 for text in texts for _ in re.finditer(_WORD, text))
     return words * 9 // 10  # A few tokens do span two words.
 
 

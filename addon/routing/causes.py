@@ -12,7 +12,8 @@ from crosswire.translation.failure import BAD_KEY, BAD_TOOL_CALL, NO_CREDIT, OVE
 ALSO_TRIED = " (Also tried "  # In a message, what follows this is about other providers.
 _WORDS_READ = 400  # A cause is stated first. Further on, a message may quote the prompt.
 
-_NO_CREDIT_NAMES = re.compile(
+# These patterns are kept as text, so that none is compiled before the first failure.
+_NO_CREDIT_NAMES = (
     rf"{NO_CREDIT}|credit_balance_\w+|billing_(error|hard_limit_reached|not_active)"
     r"|\w+_(spend|usage)_limit_(exceeded|reached)|usage_limit_reached|usage_not_included"
     r"|insufficient_(balance|credits?|funds)(_error)?|payment_required|budget_exceeded"
@@ -21,20 +22,18 @@ _NO_CREDIT_NAMES = re.compile(
     r"|AccountOverdueError"  # Volcengine
 )
 # Z.ai's numbers for an empty balance, and for a plan that has expired or is used up for hours. Each comes as a 429.
-_NO_CREDIT_NUMBERS = re.compile(r"1113|1304|130[89]|131[014-9]|132[01]")
-_NO_CREDIT_WORDS = re.compile(
+_NO_CREDIT_NUMBERS = r"1113|1304|130[89]|131[014-9]|132[01]"
+_NO_CREDIT_WORDS = (
     r"credit balance is too low|reached your specified [\w ]{0,20}usage limits"
     r"|insufficient (account )?(balance|credits?|funds)|balance is (insufficient|not enough)|余额不足"
     r"|(out of|used all available|depleted your monthly included|purchase more|doesn't have any) credits"
-    r"|credits are depleted|(exceeded|reached) (its|your|the) (\w+ )?spend(ing)? (limit|cap)|key limit exceeded",
-    re.IGNORECASE,
+    r"|credits are depleted|(exceeded|reached) (its|your|the) (\w+ )?spend(ing)? (limit|cap)|key limit exceeded"
 )
-_RATE_LIMIT_NAMES = re.compile(r"rate_limit_(exceeded|error|reached_error)|RateLimitReached|Throttling[\w.]*")
-_RATE_LIMIT_WORDS = re.compile(r"tokens per (min|minute|day) \(TP[MD]\)|^(too many requests|rate limit)", re.IGNORECASE)
-_BAD_SETTINGS_NAMES = re.compile(rf"{BAD_KEY}|authentication_error|model_not_found|model_decommissioned")
-_BAD_SETTINGS_WORDS = re.compile(
-    r"api key (not valid|expired)|(incorrect|invalid|pass a valid) api key|user location is not supported",
-    re.IGNORECASE,
+_RATE_LIMIT_NAMES = r"rate_limit_(exceeded|error|reached_error)|RateLimitReached|Throttling[\w.]*"
+_RATE_LIMIT_WORDS = r"tokens per (min|minute|day) \(TP[MD]\)|^(too many requests|rate limit)"
+_BAD_SETTINGS_NAMES = rf"{BAD_KEY}|authentication_error|model_not_found|model_decommissioned"
+_BAD_SETTINGS_WORDS = (
+    r"api key (not valid|expired)|(incorrect|invalid|pass a valid) api key|user location is not supported"
 )
 _NO_CAPACITY_STATUS = 498  # Groq's.
 
@@ -77,10 +76,10 @@ def _is_out_of_credit(failure: Failure) -> bool:
     return failure.retry_after is None and _says(failure, _NO_CREDIT_WORDS)
 
 
-def _is_named(failure: Failure, names: re.Pattern[str]) -> bool:
-    return any(names.fullmatch(name) for name in (failure.code or "", *failure.names))
+def _is_named(failure: Failure, names: str) -> bool:
+    return any(re.fullmatch(names, name) for name in (failure.code or "", *failure.names))
 
 
-def _says(failure: Failure, words: re.Pattern[str]) -> bool:
+def _says(failure: Failure, words: str) -> bool:
     own_words = failure.message[:_WORDS_READ].partition(ALSO_TRIED)[0]
-    return words.search(own_words) is not None
+    return re.search(words, own_words, re.IGNORECASE) is not None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -21,8 +20,7 @@ _CLIENTS_OWN = re.compile(r"(claude-|gpt-\d|gemini-)[^/:]*", re.IGNORECASE)
 _SMALL = re.compile(r"-(haiku|mini|nano|luna|flash-lite)\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(NamedTuple):
     route: str
     destinations: tuple[Destination, ...]  # The first choice, then its fallbacks.
 

@@ -1,7 +1,7 @@
 """mitmproxy's content views. They read only the flow, so they work as well on one from a file."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mitmproxy import http
 from mitmproxy.contentviews import Contentview, Metadata
@@ -15,8 +15,7 @@ from crosswire.addon.web.record import REPAIR_PREFIX, SavedCall, record_of
 from crosswire.protocol import Protocol
 
 
-@dataclass(frozen=True)
-class _Tab:
+class _Tab(NamedTuple):
     """The half of a model request's flow that is being looked at."""
 
     flow: http.HTTPFlow

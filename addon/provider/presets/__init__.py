@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from crosswire.addon.upstream.interface import USUAL_PORTS
@@ -22,14 +23,12 @@ _VERSION_WITHOUT_DOT = re.compile(r"^(\D+\d)[p_-](\d)(?![\da-z])")
 _HOSTS_SUFFIX = re.compile(r"(-v\d+)?:.*|\[.*")  # As in `-v1:0`, `:free` and `[1m]`.
 
 
-@dataclass(frozen=True, slots=True)
-class ModelName:
+class ModelName(NamedTuple):
     text: str  # In lower case. For a model of a known family, as its vendor spells it.
     family: "Family | None" = None
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+class Rule(NamedTuple):
     protocol: Protocol | None  # None for any.
     host: str  # A glob over `authority`.
     family: str | None  # With this, `model` is tried on the vendor's spelling of the name, and not the host's.
@@ -73,15 +72,17 @@ class Family:
 class Preset:
     name: str
     urls: Mapping[Protocol, str]  # The first is the default. Empty text where each user has an address of their own.
-    hosts: tuple[str, ...]  # Globs over `authority`.
+    hosts: tuple[str, ...]  # As `authority` gives them. One with a * is a glob.
     key_variable: str | None
     open_weights_only: bool  # A closed model's name, such as Claude's, can only be an alias here.
     assumed: tuple[Rule, ...]  # Of a model whose family does not say otherwise.
     rules: tuple[Rule, ...]
-    cloud: Json  # How a cloud is addressed and logged in to: see clouds/.
+    cloud: Json  # How a cloud is addressed and logged in to: see config/clouds.py and provider/clouds.py.
 
     def serves(self, base_url: str) -> bool:
-        return any(fnmatchcase(authority(base_url), host) for host in self.hosts)
+        host = authority(base_url)
+        globs = [each for each in self.hosts if "*" in each]  # Each has to be compiled, which a plain name is spared.
+        return host in self.hosts or any(fnmatchcase(host, glob) for glob in globs)
 
 
 def settings_for(preset: Preset | None, protocol: Protocol, base_url: str, model: str) -> Iterator[Json]:

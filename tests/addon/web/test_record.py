@@ -6,7 +6,7 @@ from mitmproxy.test import tflow
 from crosswire.addon.telemetry.transcript import ProviderCall, Transcript
 from crosswire.addon.web import annotate
 from crosswire.addon.web.comment import with_summary
-from crosswire.addon.web.inspector import surplus
+from crosswire.addon.web.trimming import surplus
 from crosswire.translation import Loss
 from crosswire.translation.events import Usage
 from tests.support.protocols import CHAT, MESSAGES
