@@ -1,9 +1,8 @@
 """`crosswire check --probe`: tries providers through a real proxy, so by the same path as a client's requests."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
@@ -11,16 +10,16 @@ import click
 
 from crosswire.addon.cli import background
 from crosswire.addon.cli.launch import LOOPBACK
-from crosswire.addon.config import Choice, Config, Route
+from crosswire.addon.config import Choice, Config
 from crosswire.addon.config.loading import read_sections
 from crosswire.addon.provider.destination import Provider
-from crosswire.addon.routing.routes import matching_routes
+from crosswire.addon.routing.routes import choose, conditional_routes, with_model_names
 from crosswire.addon.telemetry.transcript import one_line
 from crosswire.protocol import Json, jsonio
-from crosswire.translation import Exchange, new_context
+from crosswire.translation import Exchange, Failure, new_context
 from crosswire.translation.conversation import Conversation, Text, Tool, Turn
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.registry import COMMONEST
+from crosswire.translation.registry import COMMONEST, PROTOCOLS
 
 _TIMEOUT_SECONDS = 120
 _WEATHER_TOOL = Tool(
@@ -47,32 +46,63 @@ _FEATURE_TRIALS = (
 
 def probe(config: Config, model: str | None) -> bool:
     """Print how each provider does, and return whether all passed."""
-    if model:
-        choices = _choices_for_model(config, model)
-    else:
-        choices = _one_choice_for_each_provider(config)
+    choices = choices_to_try(config, model)
     if not choices:
         raise click.ClickException("Nothing was probed; name a model that goes to one of your providers.")
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "routes.yaml")
-        path.write_bytes(_routes_file(config, choices))
+        path.write_bytes(routes_file(config, choices))
         with background.proxy(path) as proxy:
             proxy.wait_until_ready()
             results = [_try_choice(proxy.port, f"probe-{number}", choice) for number, choice in enumerate(choices)]
     return all(results)
 
 
+def choices_to_try(config: Config, model: str | None) -> list[Choice]:
+    config = _with_typed_settings(config)
+    if model:
+        return _choices_for_model(config, model)
+    return _one_choice_for_each_provider(config)
+
+
+def routes_file(config: Config, choices: list[Choice]) -> bytes:
+    """Each choice gets a route of its own, or a fallback would hide its failure."""
+    routes = []
+    for number, choice in enumerate(choices):
+        route = {"model": f"probe-{number}", "provider": choice.provider_name, "upstream_model": choice.upstream_model}
+        routes.append(route | choice.settings)
+    sections = read_sections(config.path).providers
+    providers = {name: section.model_dump(exclude_unset=True) for name, section in sections.items()}
+    return jsonio.dumps({"providers": providers, "routes": routes, "store": "store", "offline": True})
+
+
+def _with_typed_settings(config: Config) -> Config:
+    """The routes' settings go into another file, so they must be in the file's form, with no variable expanded."""
+    sections = iter(read_sections(config.path).routes)
+    routes = []
+    for route in config.routes:
+        if route.implied:
+            routes.append(route)
+            continue
+        section = next(sections)
+        choices = []
+        for choice, typed in zip(route.choices, (section, *section.fallback), strict=True):
+            settings = typed.model_dump(include=set(typed.given_settings()), exclude_unset=True)
+            choices.append(replace(choice, settings=settings))
+        routes.append(replace(route, choices=tuple(choices)))
+    return replace(config, routes=tuple(routes))
+
+
 def _choices_for_model(config: Config, model: str) -> list[Choice]:
-    candidates = [Choice(default.provider, model) for default in config.defaults.values()]
-    conditional: list[Choice] = []
-    for route, _ in matching_routes(config, model):
-        if not route.when:
-            candidates = list(_with_model_names(route, model))
-            break
-        conditional += _with_model_names(route, model)
+    """Wherever a request for this model may go, from any client and under any condition."""
+    choices: list[Choice] = []
+    for protocol in PROTOCOLS:
+        for met in (None, *conditional_routes(config, model, protocol)):
+            with suppress(Failure):
+                choices += choose(config, model, protocol, met).choices
     unique: dict[tuple[str, str | None], Choice] = {}
-    for choice in candidates + conditional:
+    for choice in choices:
         if isinstance(choice.provider, Provider):
             unique.setdefault((choice.provider_name, choice.upstream_model), choice)
     return list(unique.values())
@@ -84,7 +114,7 @@ def _one_choice_for_each_provider(config: Config) -> list[Choice]:
     for route in config.routes:
         choices = route.choices
         if route.exact:
-            choices = tuple(_with_model_names(route, route.label))
+            choices = with_model_names(route, route.label)
         for choice in choices:
             if isinstance(choice.provider, Provider) and choice.upstream_model and "\\" not in choice.upstream_model:
                 by_provider.setdefault(choice.provider_name, choice)
@@ -92,25 +122,6 @@ def _one_choice_for_each_provider(config: Config) -> list[Choice]:
         if name not in by_provider:
             click.echo(f"{name}: not tried, as no route names one of its models; use `crosswire check MODEL --probe`.")
     return list(by_provider.values())
-
-
-def _with_model_names(route: Route, model: str) -> Iterator[Choice]:
-    """The route's choices, each with the name that its provider is sent for `model`."""
-    match = route.pattern.fullmatch(model)
-    assert match
-    for choice in route.choices:
-        upstream_model = match.expand(choice.upstream_model or "") or model
-        yield Choice(choice.provider, upstream_model, choice.settings)
-
-
-def _routes_file(config: Config, choices: list[Choice]) -> bytes:
-    """Each choice gets a route of its own, or a fallback would hide its failure."""
-    routes = []
-    for number, choice in enumerate(choices):
-        route = {"model": f"probe-{number}", "provider": choice.provider_name, "upstream_model": choice.upstream_model}
-        routes.append(route | choice.settings)
-    providers = read_sections(config.path).model_dump(exclude_unset=True)["providers"]
-    return jsonio.dumps({"providers": providers, "routes": routes, "store": "store", "offline": True})
 
 
 def _try_choice(port: int, model: str, choice: Choice) -> bool:

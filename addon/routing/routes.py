@@ -20,15 +20,14 @@ _CLIENTS_OWN = re.compile(r"(claude-|gpt-\d|gemini-)[^/:]*", re.IGNORECASE)
 _SMALL = re.compile(r"-(haiku|mini|nano|luna|flash-lite)\b", re.IGNORECASE)
 
 
+class Chosen(NamedTuple):
+    label: str
+    choices: tuple[Choice, ...]  # Each `upstream_model` is the whole name that its provider is sent.
+
+
 class Plan(NamedTuple):
     route: str
     destinations: tuple[Destination, ...]  # The first choice, then its fallbacks.
-
-
-class _Chosen(NamedTuple):
-    label: str
-    choices: tuple[Choice, ...]
-    match: re.Match[str] | None = None  # Its groups fill in `upstream_model`.
 
 
 @lru_cache(maxsize=1024)
@@ -37,25 +36,59 @@ def plan(config: Config, model: str, protocol: Protocol, addressed: str | None, 
 
     `met` is the one of `conditional_routes` whose conditions the request meets, if any.
     """
-    if len(model) > MAX_MODEL_LENGTH:
-        raise Failure(400, f"model: the name is longer than {MAX_MODEL_LENGTH} characters", param="model")
-    if met is None or not met.pattern.fullmatch(model):
-        model = stand_in(config, model)
-    label, choices, match = _choose(config, model, protocol, met)
+    label, choices = choose(config, model, protocol, met)
     destinations = []
     for choice in choices:
         if choice.provider == "original" and (config.offline or not addressed):
             continue
-        upstream_model = model
-        if match and choice.upstream_model:
-            upstream_model = match.expand(choice.upstream_model) or model
-        destinations.append(destination_of(choice, upstream_model, protocol, addressed or ""))
+        destinations.append(destination_of(choice, choice.upstream_model or model, protocol, addressed or ""))
     if not destinations:
         reason = "this request came to the proxy's own address"
         if config.offline:
             reason = "`offline: true` forbids that"
         raise Failure(400, f"The route `{label}` goes on to the client's own vendor (`original`), but {reason}.")
     return Plan(label, tuple(destinations))
+
+
+def choose(config: Config, model: str, protocol: Protocol, met: Route | None) -> Chosen:
+    """The route that takes a request, with `met` as for `plan`. Raises `Failure` if there is none."""
+    if len(model) > MAX_MODEL_LENGTH:
+        raise Failure(400, f"model: the name is longer than {MAX_MODEL_LENGTH} characters", param="model")
+    if met is None or not met.pattern.fullmatch(model):
+        model = stand_in(config, model)
+    for_another_protocol = None
+    for route, _ in matching_routes(config, model):
+        if route.when:
+            if route is met:
+                return Chosen(f"{route.label}[{route.when.label}]", with_model_names(route, model))
+            continue
+        if route.request_protocol in (None, protocol):
+            return Chosen(route.label, with_model_names(route, model))
+        if for_another_protocol is None:
+            for_another_protocol = route
+    if for_another_protocol:
+        raise Failure(
+            400,
+            f"Configuration error in {config.path.name}: the route `{for_another_protocol.label}` has "
+            f"`request_protocol: {for_another_protocol.request_protocol}`, "
+            f"but this request for `{model}` is {protocol}.",
+        )
+    if model.lower() == "demo":
+        return Chosen("demo", (Choice("demo", model),))
+    if protocol in config.defaults:
+        return Chosen("default", (Choice(config.defaults[protocol].provider, model),))
+    raise no_route(config, model)
+
+
+def with_model_names(route: Route, model: str) -> tuple[Choice, ...]:
+    """The route's choices, each with the name that its provider is sent for `model`."""
+    match = route.pattern.fullmatch(model)
+    assert match
+    choices = []
+    for choice in route.choices:
+        upstream_model = match.expand(choice.upstream_model or "") or model
+        choices.append(Choice(choice.provider, upstream_model, choice.settings))
+    return tuple(choices)
 
 
 @lru_cache(maxsize=1024)
@@ -73,7 +106,7 @@ def conditional_routes(config: Config, model: str, protocol: Protocol) -> tuple[
 
 
 def stand_in(config: Config, model: str) -> str:
-    """The name that is routed in place of one that clients ask for by themselves. An exact route keeps its own."""
+    """The `default_model` or `fast_model` that replaces a client's built-in name, unless that has an exact route."""
     chosen = config.default_model
     if config.fast_model and _SMALL.search(model):
         chosen = config.fast_model
@@ -114,31 +147,6 @@ def missing_key(destination: Destination) -> Failure:
         f"The provider `{provider.name}` needs the environment variable {provider.missing_variable}: "
         "set it where Crosswire runs, and start Crosswire again.",
     )
-
-
-def _choose(config: Config, model: str, protocol: Protocol, met: Route | None) -> _Chosen:
-    for_another_protocol = None
-    for route, match in matching_routes(config, model):
-        if route.when:
-            if route is met:
-                return _Chosen(f"{route.label}[{route.when.label}]", route.choices, match)
-            continue
-        if route.request_protocol in (None, protocol):
-            return _Chosen(route.label, route.choices, match)
-        if for_another_protocol is None:
-            for_another_protocol = route
-    if for_another_protocol:
-        raise Failure(
-            400,
-            f"Configuration error in {config.path.name}: the route `{for_another_protocol.label}` has "
-            f"`request_protocol: {for_another_protocol.request_protocol}`, "
-            f"but this request for `{model}` is {protocol}.",
-        )
-    if model.lower() == "demo":
-        return _Chosen("demo", (Choice("demo"),))
-    if protocol in config.defaults:
-        return _Chosen("default", (config.defaults[protocol],))
-    raise no_route(config, model)
 
 
 def destination_of(choice: Choice, model: str, protocol: Protocol, addressed: str) -> Destination:
