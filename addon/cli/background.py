@@ -112,6 +112,7 @@ def _log_folder() -> Path:
     folder = data_folder() / "logs"
     folder.mkdir(exist_ok=True)
     with suppress(OSError):  # Another run may be doing the same.
-        for old in sorted(folder.glob("proxy-*.log"), key=os.path.getmtime)[: 1 - _LOGS_KEPT]:
+        newest_first = sorted(folder.glob("proxy-*.log"), key=os.path.getmtime, reverse=True)
+        for old in newest_first[_LOGS_KEPT - 1 :]:
             old.unlink()
     return folder

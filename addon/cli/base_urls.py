@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 import click
 
 from crosswire.addon.cli.offered import Offered
-from crosswire.addon.cli.start import Start, tell
+from crosswire.addon.cli.output import tell
+from crosswire.addon.cli.start import Start
 from crosswire.addon.config import PLACEHOLDER_KEY, Config
 from crosswire.addon.ingress.access import is_loopback
 from crosswire.translation.registry import CLAUDE_CODE, CODEX, GEMINI_CLI
@@ -50,7 +51,7 @@ def leads_past(config: Config, base_url: object) -> bool:
 
 
 def overrule(offered: Offered, setting: str) -> None:
-    """Say that `setting` is set aside. With `original`, it may be where the user wants that route to lead."""
+    """Say that this run ignores `setting`. Refuse if a route has `original`, as the user may want it to lead there."""
     if offered.may_reach_original:
         raise click.ClickException(
             f"{setting} leads past Crosswire, and a route leads to `original`; "

@@ -12,6 +12,7 @@ import click
 
 from crosswire.addon.cli import background, clients, environment, trust
 from crosswire.addon.cli.launch import LOOPBACK
+from crosswire.addon.cli.output import tell
 from crosswire.addon.cli.start import Start
 from crosswire.addon.config import Config
 from crosswire.addon.gateway.unpriced import budget_gaps
@@ -23,8 +24,7 @@ _PASSED_ON = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 def run(config: Config, command: Sequence[str]) -> int:
     program = shutil.which(command[0])
     if not program:
-        advice = "check its spelling, or install it"
-        click.echo(f"crosswire: There is no program `{command[0]}` to run; {advice}.", err=True)
+        tell(f"There is no program `{command[0]}` to run; check its spelling, or install it.")
         return 127
     trusted = trust.variables(os.environ)  # First, since it makes the CA that the proxy will use.
     with background.proxy(config.path) as proxy:

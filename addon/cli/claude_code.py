@@ -13,10 +13,12 @@ from pathlib import Path
 import click
 
 from crosswire.addon.cli import base_urls, claude_sessions
+from crosswire.addon.cli.client_files import parse_settings, read_settings, section
 from crosswire.addon.cli.offered import Offered
-from crosswire.addon.cli.start import Start, merged, parse_settings, read_settings, section
+from crosswire.addon.cli.start import Start
 from crosswire.addon.config import PLACEHOLDER_KEY
 from crosswire.protocol import Json
+from crosswire.translation.editable import merged
 from crosswire.translation.registry import CLAUDE_CODE
 
 _FAMILIES = {
@@ -42,7 +44,7 @@ _WAKING_COMMANDS = ("attach", "respawn", "agents")
 
 # Claude Code compacts when what is left of the window is less than its output limit (20,000 at most) plus this.
 _COMPACTION_MARGIN = 13_000
-_SMALL_WINDOW = 100_000  # Below it, that would be over a third. It is also the least AUTO_COMPACT_WINDOW.
+_SMALL_WINDOW = 100_000  # Below it, that reserve is over a third. AUTO_COMPACT_WINDOW can be no lower.
 _LARGEST_WINDOW = 1_000_000
 
 
@@ -50,20 +52,21 @@ def prepare(start: Start) -> None:
     offered = Offered(start.config, CLAUDE_CODE)
     _check_managed_settings(start)
     given = _take_given_settings(start)
+    # By the name that a message gives each, the weakest first.
     sources = {"the environment": {"env": start.inherited}} | _settings_files(start) | {"--settings": given}
-    users: Json = {}
+    user_settings: Json = {}
     for each in sources.values():
-        users = merged(users, each)
+        user_settings = merged(user_settings, each)
 
     settings = merged({"env": start.added}, _routing(start, offered, sources))
-    settings = merged(settings, _models(start, offered, users))
+    settings = merged(settings, _models(start, offered, user_settings))
     _use_placeholder_as_token(settings["env"])
     path = start.write(claude_sessions.SETTINGS_FILE, merged(given, settings))
     if given:
         _check_that_it_loads(start, path)
     start.added.clear()
 
-    command = "".join(start.arguments[:1])
+    command = next(iter(start.arguments), "")
     if command in _WAKING_COMMANDS:
         claude_sessions.adopt_stopped(start.folder, start.inherited)
     if command == "agents":
@@ -126,8 +129,8 @@ def _full_name(model: str, environ: Mapping[str, str]) -> str:
     return (environ.get(_family_variable(family)) or _FAMILIES[family]).removesuffix("[1m]")
 
 
-def _models(start: Start, offered: Offered, users: Json) -> Json:
-    environ = {name: str(value) for name, value in section(users, "env").items()}
+def _models(start: Start, offered: Offered, user_settings: Json) -> Json:
+    environ = {name: str(value) for name, value in section(user_settings, "env").items()}
     # Another router's names for the families are dropped.
     stale = [name for name in map(_family_variable, _FAMILIES) if _names_unusable_model(offered, environ, name)]
     settings: Json = {"env": dict.fromkeys(stale, "")}
@@ -137,14 +140,14 @@ def _models(start: Start, offered: Offered, users: Json) -> Json:
         model = _full_name(named, environ)
         offered.warn_if_unusable(model)
     else:
-        saved = _full_name(environ.get("ANTHROPIC_MODEL") or str(users.get("model") or ""), environ)
+        saved = _full_name(environ.get("ANTHROPIC_MODEL") or str(user_settings.get("model") or ""), environ)
         model = offered.usable_default(saved)
         if model != saved:
             settings["model"] = model
             settings["env"]["ANTHROPIC_MODEL"] = ""
     start.expect(f"{CLAUDE_CODE.name}:{model}")
     settings["env"] |= model_variables(offered, model, environ)
-    if offered.names and "modelPicker" not in users:
+    if offered.names and "modelPicker" not in user_settings:
         settings["modelPicker"] = _picker(offered)
     return settings
 
@@ -212,7 +215,10 @@ def _take_given_settings(start: Start) -> Json:
 
 
 def _check_that_it_loads(start: Start, path: Path) -> None:
-    """For one wrong value, Claude Code ignores the whole file, and so the proxy. With no prompt, it only says so."""
+    """One wrong value makes Claude Code ignore the whole file, and so go around the proxy.
+
+    Started with no prompt, it reports what is wrong with its settings and exits.
+    """
     done = subprocess.run(
         [start.program, "--settings", path, "--bare", "--setting-sources=", "--print"],
         cwd=start.folder,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from crosswire.addon.cli.start import is_running, read_settings, section
+from crosswire.addon.cli.client_files import is_running, read_settings, section
 from crosswire.protocol import Json
 
 SETTINGS_FILE = "claude-settings.json"

@@ -30,7 +30,8 @@ _KNOWN_CLIENTS: dict[str, Callable[[Start], None]] = {
     "gemini": gemini_cli.prepare,
     "opencode": opencode.prepare,
 }
-_READING_NO_OTHER_BASE_URLS = ("claude", "codex", "gemini")  # Their own modules deal with what they do read.
+# Each of these reads only its own vendor's base URL, which its module checks.
+_CHECK_THEIR_OWN_BASE_URL = ("claude", "codex", "gemini")
 
 
 def prepare(start: Start) -> None:
@@ -40,7 +41,7 @@ def prepare(start: Start) -> None:
         if start.inherited.get(key.variable) == PLACEHOLDER_KEY:
             del start.inherited[key.variable]
     start.added |= placeholders(start.config, start.inherited)
-    if name not in _READING_NO_OTHER_BASE_URLS:
+    if name not in _CHECK_THEIR_OWN_BASE_URL:
         base_urls.overrule_variables(start)
     if name in _KNOWN_CLIENTS:
         _KNOWN_CLIENTS[name](start)

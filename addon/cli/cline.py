@@ -10,7 +10,8 @@ from pathlib import Path
 import click
 
 from crosswire.addon.cli import base_urls
-from crosswire.addon.cli.start import Start, is_running, read_settings, section
+from crosswire.addon.cli.client_files import is_running, read_settings, section
+from crosswire.addon.cli.start import Start
 
 _HUB_FILE = "cline-hub.json"  # The hub writes its process id, port and token there.
 _PATIENCE_SECONDS = 8

@@ -8,12 +8,14 @@ from pathlib import Path
 import click
 
 from crosswire.addon.cli import base_urls
+from crosswire.addon.cli.client_files import section
 from crosswire.addon.cli.offered import Offered
-from crosswire.addon.cli.start import Start, merged, section
+from crosswire.addon.cli.start import Start
 from crosswire.addon.config import PLACEHOLDER_KEY
 from crosswire.addon.gateway import codex_catalogue
 from crosswire.addon.gateway.catalogue import USUAL_NAMES
 from crosswire.protocol import Json, WireError, jsonio
+from crosswire.translation.editable import merged
 from crosswire.translation.registry import CODEX
 
 # Only `codex exec` reads CODEX_API_KEY. Its interactive screen demands a login, unless the provider is a custom one.
@@ -31,11 +33,13 @@ def prepare(start: Start) -> None:
     offered = Offered(start.config, CODEX)
     home = Path(start.inherited.get("CODEX_HOME") or "~/.codex").expanduser()
     typed = _typed_settings(start)
-    users = merged(_saved_settings(start, home), typed)
-    if "--oss" in start.arguments or _leading_past(start, typed, users):
+    user_settings = merged(_saved_settings(start, home), typed)
+    if "--oss" in start.arguments or _leading_past(start, typed, user_settings):
         raise click.ClickException("The provider in Codex's options leads past Crosswire; give it a route instead.")
-    settings = _provider(start, offered, users, home)
-    settings |= _models(start, offered, users, named=start.option("--model", "-m") or str(typed.get("model", "")))
+    settings = _provider(start, offered, user_settings, home)
+    settings |= _models(
+        start, offered, user_settings, named=start.option("--model", "-m") or str(typed.get("model", ""))
+    )
     options = []
     # Its shared daemon would keep the environment of the first run. Older versions have no daemon, and no such option.
     if _NO_DAEMON.encode() in _printed_by(start, "--help"):
@@ -45,42 +49,42 @@ def prepare(start: Start) -> None:
     start.arguments[:0] = options
 
 
-def _provider(start: Start, offered: Offered, users: Json, home: Path) -> Json:
-    leftover = _leading_past(start, users, users)
+def _provider(start: Start, offered: Offered, user_settings: Json, home: Path) -> Json:
+    leftover = _leading_past(start, user_settings, user_settings)
     if leftover:
         base_urls.overrule(offered, f"`{leftover}` in Codex's config.toml")
         start.added["CODEX_API_KEY"] = PLACEHOLDER_KEY
         return _OWN_PROVIDER
-    has_own_provider = users.get("model_provider", _BUILT_IN_PROVIDER) != _BUILT_IN_PROVIDER
+    has_own_provider = user_settings.get("model_provider", _BUILT_IN_PROVIDER) != _BUILT_IN_PROVIDER
     if has_own_provider or (home / "auth.json").exists() or offered.may_reach_original:
         return {}
     return _OWN_PROVIDER
 
 
-def _leading_past(start: Start, settings: Json, users: Json) -> str | None:
-    """The key in `settings` that leads past the proxy, given all of the user's settings."""
-    provider = str(users.get("model_provider", _BUILT_IN_PROVIDER))
+def _leading_past(start: Start, settings: Json, user_settings: Json) -> str | None:
+    """The key in `settings` that leads past the proxy. They are a part of `user_settings`, or all of them."""
+    provider = str(user_settings.get("model_provider", _BUILT_IN_PROVIDER))
     if provider == _BUILT_IN_PROVIDER:
         keys = ("openai_base_url", "chatgpt_base_url")
         return next((key for key in keys if base_urls.leads_past(start.config, settings.get(key))), None)
     if "model_provider" not in settings and not section(settings, "model_providers", provider):
         return None
-    definition = section(users, "model_providers", provider)
+    definition = section(user_settings, "model_providers", provider)
     # With no definition it is another built-in one, such as Ollama or Bedrock.
     if not definition or base_urls.leads_past(start.config, definition.get("base_url")):
         return "model_provider"
     return None
 
 
-def _models(start: Start, offered: Offered, users: Json, *, named: str) -> Json:
+def _models(start: Start, offered: Offered, user_settings: Json, *, named: str) -> Json:
     settings: Json = {}
     if named:
         model = named
         offered.warn_if_unusable(model)
     else:
-        saved = str(users.get("model") or USUAL_NAMES[CODEX.vendor][0])
+        saved = str(user_settings.get("model") or USUAL_NAMES[CODEX.vendor][0])
         model = offered.usable_default(saved)
-        if model != saved and users.get("model"):
+        if model != saved and user_settings.get("model"):
             settings["model"] = model
     start.expect(f"{CODEX.name}:{model}")
     destination = offered.destination(model)

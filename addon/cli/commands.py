@@ -25,6 +25,7 @@ from crosswire.addon.cli import (
 )
 from crosswire.addon.cli.offered import Offered
 from crosswire.addon.cli.options import FILE, routes_option, users_routes
+from crosswire.addon.cli.output import tell
 from crosswire.addon.config import ConfigError, json_schema, load_config
 from crosswire.addon.config.routes_file import SHIPPED
 from crosswire.addon.gateway.unpriced import budget_gaps
@@ -44,10 +45,10 @@ def main() -> None:
     try:
         sys.exit(crosswire(prog_name="crosswire", standalone_mode=False))
     except click.UsageError as error:
-        click.echo(f"crosswire: {_usage_message(error)}", err=True)
+        tell(_usage_message(error))
         sys.exit(error.exit_code)
     except (click.ClickException, ConfigError, Failure, WireError, OSError) as error:
-        click.echo(f"crosswire: {error}", err=True)
+        tell(str(error))
         sys.exit(1)
     except click.Abort:
         sys.exit(130)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import click
 
@@ -69,6 +69,13 @@ def upstream(environ: Mapping[str, str]) -> SplitResult | None:
     raise click.ClickException(
         f"Crosswire cannot go through the proxy in {name}; set {UPSTREAM} to an http:// or https:// proxy, or to none."
     )
+
+
+def upstream_login(url: SplitResult) -> str | None:
+    """As USER:PASSWORD."""
+    if not url.username:
+        return None
+    return f"{unquote(url.username)}:{unquote(url.password or '')}"
 
 
 def proxy_variables(config: Config, port: int, environ: Mapping[str, str]) -> dict[str, str]:

@@ -5,11 +5,14 @@ from pathlib import Path
 import click
 
 from crosswire.addon.cli import base_urls
+from crosswire.addon.cli.client_files import read_settings, section
 from crosswire.addon.cli.offered import Offered
-from crosswire.addon.cli.start import Start, merged, read_settings, section, tell
+from crosswire.addon.cli.output import tell
+from crosswire.addon.cli.start import Start
 from crosswire.addon.config import PLACEHOLDER_KEY
 from crosswire.addon.gateway.catalogue import USUAL_NAMES
 from crosswire.protocol import Json
+from crosswire.translation.editable import merged
 from crosswire.translation.registry import GEMINI_CLI
 
 _KEY = "GEMINI_API_KEY"

@@ -6,7 +6,6 @@ import socket
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 import click
 
@@ -58,8 +57,9 @@ def _mode_options(port: int) -> list[str]:
         return ["--mode", "regular"]
     address = url.netloc.rpartition("@")[2]
     options = ["--mode", f"upstream:{url.scheme}://{address}"]
-    if url.username:
-        options += ["--upstream-auth", f"{unquote(url.username)}:{unquote(url.password or '')}"]
+    login = environment.upstream_login(url)
+    if login:
+        options += ["--upstream-auth", login]
     return options
 
 

@@ -1,13 +1,13 @@
 """`crosswire models`: the models that the providers have, with their windows and prices."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import click
 
 from crosswire.addon.cli import models_lookup
 from crosswire.addon.cli.options import routes_option
-from crosswire.addon.cli.start import tell
+from crosswire.addon.cli.output import print_table, tell
 from crosswire.addon.config import Choice, Config, load_config
 from crosswire.addon.config.names import find_name
 from crosswire.addon.gateway.catalogue import Catalogue, providers_to_ask
@@ -45,7 +45,7 @@ def models(routes: Path, provider: str | None, refresh: bool, as_json: bool) -> 
     if as_json:
         click.echo(jsonio.dumps([asdict(row) for row in rows]))
     elif rows:
-        _print_table(rows)
+        _show(rows)
     for each in providers:
         _report(each, lists.get(each.name))
     if not providers and not rows:
@@ -83,8 +83,11 @@ def _rows(catalogue: Catalogue, providers: list[Provider], lists: dict[str, List
 
 
 def _row(catalogue: Catalogue, name: str | None, destination: Destination) -> _Row:
-    price = _price(catalogue, destination) or ()
-    return _Row(name, destination.provider.name, destination.model, catalogue.window(destination), *price[:2])
+    row = _Row(name, destination.provider.name, destination.model, catalogue.window(destination))
+    price = _price(catalogue, destination)
+    if price is None:
+        return row
+    return replace(row, input_price=price.input, output_price=price.output)
 
 
 def _price(catalogue: Catalogue, destination: Destination) -> Price | None:
@@ -96,7 +99,7 @@ def _price(catalogue: Catalogue, destination: Destination) -> Price | None:
     return listed_price(destination.model, destination.provider.base_url)
 
 
-def _print_table(rows: list[_Row]) -> None:
+def _show(rows: list[_Row]) -> None:
     table = [("model", "provider", "window", "$/M in", "$/M out")]
     for row in rows:
         name = row.name or f"{row.upstream_model} (no route)"
@@ -104,9 +107,7 @@ def _print_table(rows: list[_Row]) -> None:
         if row.window:
             window = f"{row.window:,}"
         table.append((name, row.provider, window, _dollars(row.input_price), _dollars(row.output_price)))
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for line in table:
-        click.echo("  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(line, "<<>>>", widths, strict=True)))
+    print_table(table, name_columns=2)
 
 
 def _dollars(price: float | None) -> str:

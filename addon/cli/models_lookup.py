@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from urllib.parse import unquote
 
 from crosswire.addon.cli import environment, trust
 from crosswire.addon.config import Config
@@ -68,7 +67,7 @@ def _connection_settings() -> Settings:
     os.environ.update(environment.no_proxy(os.environ))
     is_tls = url.scheme == "https"
     address = Address(is_tls, url.hostname or "", url.port or USUAL_PORTS[url.scheme])
-    login = None
-    if url.username:
-        login = b"Basic " + base64.b64encode(f"{unquote(url.username)}:{unquote(url.password or '')}".encode())
-    return Settings(tls, proxy=address, proxy_login=login)
+    login = environment.upstream_login(url)
+    if login is None:
+        return Settings(tls, proxy=address)
+    return Settings(tls, proxy=address, proxy_login=b"Basic " + base64.b64encode(login.encode()))

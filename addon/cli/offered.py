@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from crosswire.addon.cli.models_lookup import catalogue_for_start
-from crosswire.addon.cli.start import tell
+from crosswire.addon.cli.output import tell
 from crosswire.addon.config import Choice, Config
 from crosswire.addon.gateway.catalogue import Catalogue
 from crosswire.addon.provider.destination import Destination

@@ -3,11 +3,14 @@
 from pathlib import Path
 
 from crosswire.addon.cli import base_urls
+from crosswire.addon.cli.client_files import parse_settings, read_settings, section
 from crosswire.addon.cli.offered import Offered
-from crosswire.addon.cli.start import Start, merged, parse_settings, read_settings, section, tell
+from crosswire.addon.cli.output import tell
+from crosswire.addon.cli.start import Start
 from crosswire.addon.config import PLACEHOLDER_KEY
 from crosswire.addon.gateway.catalogue import USUAL_NAMES
 from crosswire.protocol import Json, jsonio
+from crosswire.translation.editable import merged
 from crosswire.translation.registry import CLAUDE_CODE, CODEX
 
 _VARIABLE = "OPENCODE_CONFIG_CONTENT"
@@ -20,14 +23,14 @@ _USUAL_OUTPUT_LIMIT = 32_000
 
 def prepare(start: Start) -> None:
     given = parse_settings(start.inherited.get(_VARIABLE, "")) or {}
-    users = merged(_saved_settings(start), given)
+    user_settings = merged(_saved_settings(start), given)
     by_vendor = {vendor: Offered(start.config, wire) for vendor, wire in _VENDORS.items()}
     offered = by_vendor[CLAUDE_CODE.vendor]
-    settings = _routing(start, offered, users)
+    settings = _routing(start, offered, user_settings)
     names = list(offered.names)
 
     typed = start.option(*_MODEL_OPTION)
-    chosen = typed or str(users.get("model") or "") or _last_used(start) or _usual_model(offered)
+    chosen = typed or str(user_settings.get("model") or "") or _last_used(start) or _usual_model(offered)
     provider, _, model = chosen.partition("/")
     works_as_it_is = by_vendor.get(provider, offered).is_usable(model)
     if works_as_it_is and provider == _OWN_PROVIDER:
@@ -51,7 +54,7 @@ def prepare(start: Start) -> None:
         settings = merged(settings, {"provider": {_OWN_PROVIDER: _own_provider(offered, names)}})
     # What the user says of a model, such as its window, stays.
     for name in section(settings, "provider"):
-        models = section(users, "provider", name, "models")
+        models = section(user_settings, "provider", name, "models")
         if models:
             settings = merged(settings, {"provider": {name: {"models": models}}})
     start.added[_VARIABLE] = jsonio.dumps_text(merged(given, settings))
@@ -104,17 +107,17 @@ def _limit(offered: Offered, model: str) -> Json:
     return {"limit": {"context": window, "input": window, "output": min(_USUAL_OUTPUT_LIMIT, window // 4)}}
 
 
-def _routing(start: Start, offered: Offered, users: Json) -> Json:
+def _routing(start: Start, offered: Offered, user_settings: Json) -> Json:
     """The settings that undo whatever would lead past the proxy."""
     settings: Json = {"provider": {}}
-    for name in section(users, "provider"):
-        if not base_urls.leads_past(start.config, section(users, "provider", name, "options").get("baseURL")):
+    for name in section(user_settings, "provider"):
+        if not base_urls.leads_past(start.config, section(user_settings, "provider", name, "options").get("baseURL")):
             continue
         base_urls.overrule(offered, f"The baseURL of OpenCode's provider `{name}`")
         if name in _VENDORS:
             settings["provider"][name] = {"options": {"baseURL": _VENDORS[name].vendor_url, "apiKey": PLACEHOLDER_KEY}}
         else:
-            settings.setdefault("disabled_providers", list(users.get("disabled_providers") or ())).append(name)
+            settings.setdefault("disabled_providers", list(user_settings.get("disabled_providers") or ())).append(name)
     return settings
 
 

@@ -22,7 +22,7 @@ def background_sessions(folder: Path) -> list[str]:
 
 
 def remove(folder: Path) -> None:
-    """With its settings gone, a session that is woken later stops at once, and waits for no dead proxy."""
+    """A session that is woken later then finds no settings and stops, rather than wait for a proxy that has ended."""
     cline.stop_hub(folder)
     for link in folder.parent.iterdir():
         if link.is_symlink() and link.resolve() == folder.resolve():

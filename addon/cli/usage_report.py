@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import click
 
+from crosswire.addon.cli.output import print_table
 from crosswire.addon.config import Config
 from crosswire.addon.store import open_store
 from crosswire.addon.store.usage_rows import Total
@@ -21,24 +22,20 @@ def show(config: Config, days: int | None, by: Sequence[Grouping], *, as_json: b
     if as_json:
         click.echo(jsonio.dumps([row._asdict() for row in rows]))
     elif rows:
-        _print_table(rows, report_of(lines, ())[0], by)
+        _show_table(rows, report_of(lines, ())[0], by)
     elif days:
         click.echo("No requests are on record for those days.")
     else:
         click.echo("No requests are on record.")
 
 
-def _print_table(rows: list[Row], total: Row, by: Sequence[Grouping]) -> None:
+def _show_table(rows: list[Row], total: Row, by: Sequence[Grouping]) -> None:
     table = [[*by, *_FIGURES]]
     for row in rows:
         table.append([_name(row, grouping) for grouping in by] + _figures(row))
     blanks = [""] * (len(by) - 1)
     table.append(["total", *blanks, *_figures(total)])
-
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    alignments = "<" * len(by) + ">" * len(_FIGURES)
-    layout = "  ".join(f"{{:{align}{width}}}" for align, width in zip(alignments, widths, strict=True))
-    click.echo("\n".join(layout.format(*line) for line in table))
+    print_table(table, name_columns=len(by))
     if total.unpriced_requests:
         click.echo(f"The cost leaves out {total.unpriced_requests:,} request(s) to models with no known price.")
 

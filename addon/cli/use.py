@@ -10,7 +10,7 @@ import click
 from crosswire.addon.cli import models_lookup, use_editing
 from crosswire.addon.cli.offered import ANY_VENDOR
 from crosswire.addon.cli.options import FILE, choose_routes, users_routes
-from crosswire.addon.cli.start import tell
+from crosswire.addon.cli.output import tell
 from crosswire.addon.config import Config, load_config
 from crosswire.addon.config.names import nearest_name
 from crosswire.addon.config.routes_file import SHIPPED
@@ -33,7 +33,7 @@ def use(routes: Path | None, model: str, fast: str | None, force: bool) -> None:
     source = choose_routes(routes)
     config = load_config(source)
     values = {"default_model": model.strip()}
-    if fast or config.fast_model:  # An earlier choice must not go on getting a part of the user's work.
+    if fast or config.fast_model:  # An old fast_model would go on getting the small requests.
         values["fast_model"] = (fast or model).strip()
     without_defaults = replace(config, default_model=None, fast_model=None)
     destinations = {name: _destination(without_defaults, name) for name in values.values()}

@@ -7,8 +7,9 @@ import click
 import pytest
 
 from crosswire.addon.cli import base_urls, claude_code, claude_sessions, clients, cline
+from crosswire.addon.cli.client_files import parse_settings
 from crosswire.addon.cli.clients import placeholders
-from crosswire.addon.cli.start import Start, parse_settings
+from crosswire.addon.cli.start import Start
 
 PLACEHOLDER = "crosswire-placeholder"
 ROUTES = [
