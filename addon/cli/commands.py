@@ -29,7 +29,7 @@ from crosswire.addon.cli.output import tell
 from crosswire.addon.config import ConfigError, json_schema, load_config
 from crosswire.addon.config.routes_file import SHIPPED
 from crosswire.addon.gateway.unpriced import budget_gaps
-from crosswire.addon.telemetry.usage import Grouping
+from crosswire.addon.telemetry.totals import Grouping
 from crosswire.protocol import Json, Protocol, WireError, jsonio
 from crosswire.translation import Failure
 from crosswire.translation.registry import CLAUDE_CODE, PROTOCOLS

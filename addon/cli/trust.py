@@ -1,7 +1,6 @@
 """CA bundles. Most programs take one file in place of their usual roots, so it must include those too."""
 
 import hashlib
-import os
 import re
 import ssl
 from collections.abc import Iterable, Mapping
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import certifi
 
-from crosswire.addon.store import data_folder
+from crosswire.addon.store.files import data_folder, replace_file
 
 VARIABLES = (
     "SSL_CERT_FILE",
@@ -66,7 +65,5 @@ def _bundle(texts: Iterable[bytes]) -> Path:
     path = data_folder() / f"ca-bundle-{hashlib.sha256(content).hexdigest()[:12]}.pem"
     if not path.exists():
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        temporary = path.with_suffix(f".{os.getpid()}")
-        temporary.write_bytes(content)
-        temporary.replace(path)
+        replace_file(path, content, 0o644)
     return path

@@ -9,8 +9,10 @@ from crosswire.addon.cli.output import print_table
 from crosswire.addon.config import Config
 from crosswire.addon.store import open_store
 from crosswire.addon.store.usage_rows import Total
+from crosswire.addon.telemetry.ledger import Ledger
+from crosswire.addon.telemetry.report import Row, report_of
+from crosswire.addon.telemetry.totals import Grouping
 from crosswire.addon.telemetry.transcript import one_line
-from crosswire.addon.telemetry.usage import Grouping, Ledger, Row, report_of
 from crosswire.protocol import jsonio
 
 _FIGURES = ("requests", "failed", "input", "output", "cache hits", "cost")

@@ -16,9 +16,9 @@ from crosswire.addon.config.names import nearest_name
 from crosswire.addon.config.routes_file import SHIPPED
 from crosswire.addon.gateway.catalogue import USUAL_NAMES, Catalogue, providers_to_ask
 from crosswire.addon.provider.destination import Destination
-from crosswire.addon.provider.model_list_cache import replace_file
 from crosswire.addon.provider.model_lists import can_list
 from crosswire.addon.routing.routes import missing_key, plan
+from crosswire.addon.store.files import replace_file
 from crosswire.translation import Failure
 from crosswire.translation.registry import COMMONEST
 

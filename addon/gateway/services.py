@@ -17,8 +17,8 @@ from crosswire.addon.store.owners import Owners
 from crosswire.addon.store.state import State
 from crosswire.addon.telemetry.activity import Activity
 from crosswire.addon.telemetry.budgets import Budgets
+from crosswire.addon.telemetry.ledger import Ledger
 from crosswire.addon.telemetry.metrics import Metrics
-from crosswire.addon.telemetry.usage import Ledger
 from crosswire.addon.upstream.interface import Endpoint, Sender
 
 

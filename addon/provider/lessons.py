@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from crosswire.addon.provider.bounded import forget_oldest
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.profile import DIGEST_SETTINGS, Profile
 from crosswire.addon.provider.rejections import Lesson, Lifetime, Rejection, rejected_image
@@ -50,11 +51,11 @@ class _ModelLessons:
         if lesson.lifetime is Lifetime.UNTIL_RELOAD:
             for name, digests in lesson.settings.items():
                 self.digests[name] |= dict.fromkeys(digests)
-                _forget_oldest(self.digests[name], _MAX_SIGNATURES_PER_MODEL)
+                forget_oldest(self.digests[name], keep=_MAX_SIGNATURES_PER_MODEL)
             return
         self.lessons.pop(lesson.subject, None)  # The newest lesson is applied last.
         self.lessons[lesson.subject] = (lesson, now + lesson.lifetime.value)
-        _forget_oldest(self.lessons, _MAX_LESSONS_PER_MODEL)
+        forget_oldest(self.lessons, keep=_MAX_LESSONS_PER_MODEL)
 
     def forget_expired(self, now: float) -> None:
         for subject, (_, expiry) in list(self.lessons.items()):
@@ -92,7 +93,7 @@ class Lessons:
 
         def remember(lesson: Lesson) -> None:
             models.setdefault(_key(destination), _ModelLessons()).add(lesson, self._clock())
-            _forget_oldest(models, _MAX_MODELS)
+            forget_oldest(models, keep=_MAX_MODELS)
 
         return Trial(destination, self.profile(destination), remember)
 
@@ -143,7 +144,7 @@ class Trial:
         for lesson in self._lessons:
             if lesson.lifetime is not Lifetime.THIS_REQUEST:
                 self._remember(lesson)
-        if self.profile.suspect_images:  # Leaving out the last of them did it.
+        if self.profile.suspect_images:  # The request succeeded without the last of them, so that one was the cause.
             self._remember(rejected_image(self.profile.suspect_images[-1]))
 
 
@@ -155,8 +156,3 @@ def _most_tries(lesson: Lesson) -> int:
 
 def _key(destination: Destination) -> _ModelKey:
     return _ModelKey(destination.provider.name, destination.provider.base_url, destination.model)
-
-
-def _forget_oldest[K, V](items: dict[K, V], keep: int) -> None:
-    for key in list(items)[:-keep]:
-        del items[key]

@@ -10,11 +10,12 @@ import secrets
 from enum import Enum, auto
 from urllib.parse import quote, urlsplit
 
-from crosswire.addon.provider import local_servers, ollama_dry_run
+from crosswire.addon.provider import local_servers, ollama_dry_run, transport
+from crosswire.addon.provider.bounded import forget_oldest
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.local_servers import LocalServer
 from crosswire.addon.upstream.fetch import FetchError, fetch
-from crosswire.addon.upstream.interface import USUAL_PORTS, Endpoint, Sender
+from crosswire.addon.upstream.interface import Endpoint, Sender
 from crosswire.protocol import Header, Json, WireError, jsonio
 from crosswire.translation import Failure, new_context
 from crosswire.translation.conversation import Conversation, Result, Text, Turn
@@ -57,8 +58,7 @@ class ServerWindows:
 
     def remember(self, destination: Destination, window: int) -> None:
         self._windows[destination.provider.base_url, destination.model] = window
-        if len(self._windows) > _MAX_MODELS:
-            del self._windows[next(iter(self._windows))]
+        forget_oldest(self._windows, keep=_MAX_MODELS)
 
 
 class WindowCheck:
@@ -73,7 +73,7 @@ class WindowCheck:
         self._headers = headers
         self._body = body
         self._window: int | None = None
-        self._fewest_tokens = 0  # That the prompt can take. Counted only if the server cannot say whether it fits.
+        self._fewest_tokens = 0  # Of the prompt. Counted only if the server cannot say whether it fits.
         self._reply: Reply
 
     async def before(self, reply: Reply) -> Failure | None:
@@ -187,7 +187,7 @@ class WindowCheck:
 
 
 def fewest_tokens(conversation: Conversation) -> int:
-    """Return a count that no tokeniser goes below, where the usual estimate can be three times too high.
+    """Return a count that no tokeniser goes below. The usual estimate will not do: it can be three times too high.
 
     Tools, reasoning and media are left out, as a chat template may leave them out.
     """
@@ -205,8 +205,5 @@ def fewest_tokens(conversation: Conversation) -> int:
 def _native_endpoint(base_url: str, method: str, path: str) -> Endpoint:
     """A server's own API lies beside its /v1, under any prefix that a reverse proxy gives both."""
     url = urlsplit(base_url)
-    path, _, query = path.partition("?")
-    target = url.path.rstrip("/").removesuffix("/v1") + path
-    if query or url.query:
-        target += "?" + "&".join(filter(None, (query, url.query)))
-    return Endpoint(url.scheme == "https", url.hostname or "", url.port or USUAL_PORTS[url.scheme], target, method)
+    prefix = url.path.rstrip("/").removesuffix("/v1")
+    return transport.endpoint_at(url, prefix + path, method)

@@ -28,9 +28,13 @@ def endpoint(provider: Provider, action: Action, *, model: str = "", stream: boo
     wire = WIRES[provider.protocol]
     url = urlsplit(provider.base_url)
     path = wire.base_path(_base_path(provider, url)) + wire.provider_path(action, model=model, stream=stream)
-    return Endpoint(
-        url.scheme == "https", url.hostname or "", url.port or USUAL_PORTS[url.scheme], with_query(path, url.query)
-    )
+    return endpoint_at(url, path)
+
+
+def endpoint_at(base_url: SplitResult, path: str, method: str = "POST") -> Endpoint:
+    """`path` takes the place of the base URL's own, whose query is kept."""
+    port = base_url.port or USUAL_PORTS[base_url.scheme]
+    return Endpoint(base_url.scheme == "https", base_url.hostname or "", port, with_query(path, base_url.query), method)
 
 
 def with_query(path: str, query: str) -> str:
@@ -112,9 +116,9 @@ def reply_headers(headers: Sequence[Header], same_protocol: bool, original: bool
     allowed = []
     for sent_name, value in headers:
         name = sent_name.lower()
-        is_protocols = same_protocol and _is_protocol_own(name)
-        is_vendors = original and _ORIGINAL_REPLY.fullmatch(name)
-        if is_protocols or is_vendors or _ANY_REPLY.fullmatch(name):
+        is_protocol_header = same_protocol and _is_protocol_own(name)
+        is_vendor_header = original and _ORIGINAL_REPLY.fullmatch(name)
+        if is_protocol_header or is_vendor_header or _ANY_REPLY.fullmatch(name):
             allowed.append((name, value))
     return allowed
 

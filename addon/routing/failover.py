@@ -7,10 +7,11 @@ from email.utils import parsedate_to_datetime
 from math import ceil
 from typing import NamedTuple
 
+from crosswire.addon.provider.bounded import forget_oldest
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.routing.causes import ALSO_TRIED, Cause, cause_of
 from crosswire.addon.routing.routes import Plan
-from crosswire.addon.telemetry import redaction
+from crosswire.addon.telemetry.redaction import redact_text
 from crosswire.protocol import Json
 from crosswire.translation.failure import Failure, shorten
 from crosswire.translation.wire import Wire
@@ -102,7 +103,7 @@ class Balancer:
         return CandidateQueue(self, plan, ordered, conversation=conversation, usual_order=candidates)
 
     def why_postponed(self, candidate: Candidate, *, by: Candidate) -> Postponed | None:
-        """None if a conversation only keeps to another key of the same model."""
+        """None if the only reason is that the conversation stays with another key of the same model."""
         cool_down = self._cool_down(candidate)
         if cool_down:
             seconds = ceil(cool_down.until - self._clock())
@@ -180,7 +181,7 @@ class CandidateQueue:
         return candidate.destination is self._plan.destinations[0]
 
     def overtaken_by(self, candidate: Candidate) -> list[Postponed]:
-        """Those whose turn would have come before this candidate's. Each is reported once."""
+        """The candidates that would usually have been tried before this one. Each is reported once."""
         if candidate not in self._yet_to_come:
             return []
         place = self._yet_to_come.index(candidate)
@@ -197,7 +198,7 @@ class CandidateQueue:
     def must_be_fit(self, candidate: Candidate) -> bool:
         """Whether it is worth asking if the candidate can take the whole request: another could be tried instead."""
         if candidate.model_id in self._unfit:
-            return False  # Its turn has come again, so none could.
+            return False  # It is back as the last resort, so no other could take the request.
         return any(other.model_id != candidate.model_id for other in self._untried)
 
     def keep_as_last_resort(self, candidate: Candidate) -> None:
@@ -257,7 +258,7 @@ def most_useful(failures: Sequence[tuple[str, Failure]], secrets: Iterable[str] 
     for name, failure in failures:
         if failure is not best:
             # Redact first: half a key could no longer be recognised.
-            message = redaction.scrub_error(failure.message.encode(errors="replace"), secrets).decode()
+            message = redact_text(failure.message, secrets)
             others.append(f"{name}: {shorten(message, _MAX_QUOTED_LENGTH)}")
     if not others:
         return best
@@ -318,5 +319,4 @@ def _remember[T](memory: dict[Hashable, T], key: Hashable, value: T) -> None:
     """The entry that was written longest ago makes room."""
     memory.pop(key, None)
     memory[key] = value
-    if len(memory) > _MAX_REMEMBERED:
-        del memory[next(iter(memory))]
+    forget_oldest(memory, keep=_MAX_REMEMBERED)

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from crosswire.addon.store.backend import Unusable
 from crosswire.addon.store.database import Database
-from crosswire.addon.store.location import Settings, data_folder
+from crosswire.addon.store.files import data_folder
+from crosswire.addon.store.location import Settings
 from crosswire.protocol import WireError
 from crosswire.translation.failure import Failure
 

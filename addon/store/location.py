@@ -1,11 +1,11 @@
 """Where the store is, and which backend that means."""
 
 import os
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from crosswire.addon.store.backend import Backend, Unusable
+from crosswire.addon.store.files import data_folder
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,3 @@ class Settings:
         except ImportError:
             raise Unusable("the redis package is missing; install Crosswire with its extra, crosswire[redis]") from None
         return RedisBackend(f"{self.name}://{address}", self.max_age, self.max_bytes)
-
-
-def data_folder() -> Path:
-    base = os.environ.get("XDG_DATA_HOME", "")
-    if not os.path.isabs(base):  # The XDG specification says to ignore a relative path.
-        usual = {
-            "darwin": "~/Library/Application Support",
-            "win32": os.environ.get("LOCALAPPDATA") or "~/AppData/Local",
-        }
-        base = usual.get(sys.platform, "~/.local/share")
-    return Path(os.path.expanduser(base), "crosswire")

@@ -10,8 +10,9 @@ from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from crosswire.addon.telemetry import prices, usage
+from crosswire.addon.telemetry.ledger import Ledger
 from crosswire.addon.telemetry.transcript import Transcript, one_line
-from crosswire.addon.telemetry.usage import Ledger, Outcome
+from crosswire.addon.telemetry.usage import Outcome
 from crosswire.translation.failure import Failure
 
 SPENT = "daily_budget_spent"
@@ -20,7 +21,7 @@ SYNC_SECONDS = 0.1
 _SHARED_AFTER_SECONDS = 2 * SYNC_SECONDS
 _SYNC_RETRY_SECONDS = 1.0
 _LONGEST_SHARING_SECONDS = 1.0
-# So many processes may each spend at our pace, unknown to each other, and still not pass a budget together.
+# A limit counts as close when this many processes, each spending as fast as we do, could pass it between two syncs.
 _PROCESSES = 8
 _MAX_UNPRICED_WARNINGS = 100
 
@@ -87,7 +88,7 @@ class Budgets:
         if not self.limits:
             return None
         await self._is_ready.wait()  # Only after a start or a reload, until the day's spend has been read.
-        self._turn_the_day()
+        self._reset_if_new_day()
         for account in self._limited(key, provider):
             if self._spent[account] >= self.limits[account]:
                 return self._failure(account)
@@ -100,11 +101,11 @@ class Budgets:
         transcript.is_recorded = True
         self._ledger.record(outcome)
         if self.limits and self._is_ready.is_set():  # Otherwise the first sync counts it.
-            self._turn_the_day()
+            self._reset_if_new_day()
             self._note_recent(self._charge(outcome))
 
     async def before_ending(self, transcript: Transcript) -> None:
-        """Close to a limit, a reply's end waits until all processes know its cost. The next request may go to any."""
+        """Close to a limit, hold a reply's end until every process knows its cost, as any may get the next request."""
         if not self.limits or not self._is_ready.is_set():
             return
         outcome = transcript.outcome()
@@ -116,7 +117,7 @@ class Budgets:
                 await asyncio.sleep(_SHARED_AFTER_SECONDS)
 
     def balances(self) -> list[Balance]:
-        self._turn_the_day()
+        self._reset_if_new_day()
         return [Balance(account, limit, self._spent[account]) for account, limit in self.limits.items()]
 
     def time_to_reset(self) -> str:
@@ -149,7 +150,7 @@ class Budgets:
             self._recent_dollars -= self._recent.popleft()[1]
 
     def _warn_if_uncounted(self, outcome: Outcome) -> None:
-        """Under a pattern, a model's name is not known until a client asks for it."""
+        """The warnings at the start miss the models of a route with a pattern, whose names only clients know."""
         model = (outcome.provider, outcome.model)
         if model in self._unpriced or len(self._unpriced) >= _MAX_UNPRICED_WARNINGS or outcome.provider == "demo":
             return
@@ -157,7 +158,7 @@ class Budgets:
             self._unpriced.add(model)
             logger.warning("%s", uncounted(f"`{one_line(outcome.model)}`", outcome.provider))
 
-    def _turn_the_day(self) -> None:
+    def _reset_if_new_day(self) -> None:
         if time.time() >= self._resets_at:
             self._spent.clear()
             self._resets_at = _next_midnight()
@@ -182,7 +183,7 @@ class Budgets:
 
     async def _sync(self) -> None:
         lines = await self._ledger.totals(1, ("provider", "key"))
-        self._turn_the_day()
+        self._reset_if_new_day()
         self._spent.clear()
         today = date.today().isoformat()
         for line in lines:

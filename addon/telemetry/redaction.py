@@ -34,10 +34,15 @@ def scrub(data: bytes, secrets: Iterable[str]) -> bytes:
 
 
 def scrub_error(data: bytes, secrets: Iterable[str]) -> bytes:
+    """Also hides a key that a provider has masked in part."""
     data = scrub(data, secrets)
     if b"****" in data:
         data = _MASKED_KEY.sub(HIDDEN, data)
     return data
+
+
+def redact_text(text: str, secrets: Iterable[str]) -> str:
+    return scrub_error(text.encode(errors="replace"), secrets).decode()
 
 
 def scrub_base64(data: bytes, secrets: Iterable[str]) -> bytes:

@@ -10,9 +10,9 @@ from mitmproxy.flow import Error
 
 from crosswire.addon.config import Config
 from crosswire.addon.ingress import credentials
+from crosswire.addon.telemetry.redaction import redact_text
 from crosswire.addon.telemetry.transcript import Transcript, one_line
 from crosswire.addon.web import comment, record
-from crosswire.addon.web.hiding import redact_text
 from crosswire.addon.web.kept_flow import KeptFlow, UnderWay
 from crosswire.addon.web.reading import GrowingReply
 from crosswire.addon.web.record import Record
@@ -95,16 +95,16 @@ def _stop_following(flow: KeptFlow) -> None:
 
 
 def _refresh(flow: KeptFlow, under_way: UnderWay) -> None:
-    before = _looks(flow)
+    before = _appearance(flow)
     _show_state(flow, under_way)
     if under_way.reply and flow.response:
         flow.response.data.content = _latest_lines(under_way.reply.data)
-    if _looks(flow) != before:
+    if _appearance(flow) != before:
         redraw(flow)
     _refresh_after(_REFRESH_SECONDS, flow)
 
 
-def _looks(flow: KeptFlow) -> tuple[object, ...]:
+def _appearance(flow: KeptFlow) -> tuple[object, ...]:
     return flow.comment, flow.marked, flow.response and flow.response.raw_content
 
 

@@ -27,7 +27,7 @@ def marker(transcript: Transcript) -> str:
 
 
 def under_way(transcript: Transcript, state: str) -> str:
-    return SEPARATOR.join([_models(transcript), state, *_detours(transcript)])
+    return SEPARATOR.join([_models(transcript), state, *_failures_and_skips(transcript)])
 
 
 def finished(transcript: Transcript) -> str:
@@ -44,7 +44,7 @@ def finished(transcript: Transcript) -> str:
     if tokens.input or tokens.output:
         parts.append(f"{tokens.input:,} in ({tokens.cached:,} cached), {tokens.output:,} out")
         parts.append(_price(usage.cost(transcript.outcome())))
-    parts += _detours(transcript)
+    parts += _failures_and_skips(transcript)
     if transcript.calls:
         parts += _losses_and_repairs(transcript)
     if transcript.route:
@@ -111,7 +111,7 @@ def _models(transcript: Transcript) -> str:
     return asked_for
 
 
-def _detours(transcript: Transcript) -> list[str]:
+def _failures_and_skips(transcript: Transcript) -> list[str]:
     parts = []
     answering = _answering_call(transcript)
     failed = [call for call in transcript.calls if call.failure]

@@ -50,12 +50,8 @@ def redact_body(body: bytes, secrets: Sequence[str]) -> bytes:
     return redaction.scrub_base64(redaction.scrub(body, secrets), secrets)
 
 
-def redact_text(text: str, secrets: Sequence[str]) -> str:
-    return redaction.scrub_error(text.encode(errors="replace"), secrets).decode()
-
-
-def without_keys(body: bytes, secrets: Sequence[str]) -> bytes:
-    """For a reply. A model that repeats a key streams it in several pieces, none of which holds it."""
+def redact_reply(body: bytes, secrets: Sequence[str]) -> bytes:
+    """A model that repeats a key streams it in several pieces, none of which holds all of it."""
     body = redact_body(body, secrets)
     is_stream = b"data:" in body or body[:100].lstrip().startswith(b"[")  # Of events, or one JSON array.
     if not is_stream:
@@ -111,7 +107,7 @@ def hidden_copy[M: (http.Request, http.Response)](message: M, secrets: Sequence[
         shown.data.path = redaction.scrub(shown.data.path, secrets)
         redacted = redact_body(body, secrets)
     else:
-        redacted = without_keys(body, secrets)
+        redacted = redact_reply(body, secrets)
     if redacted != body:
         shown.headers.pop("content-encoding", None)
         shown.content = redacted

@@ -10,9 +10,10 @@ from mitmproxy import http
 from mitmproxy.flow import Error, Flow
 
 from crosswire.addon.config import Config
+from crosswire.addon.telemetry.redaction import redact_text
 from crosswire.addon.telemetry.transcript import FLOW_KEY, Transcript
 from crosswire.addon.web import comment, record
-from crosswire.addon.web.hiding import hidden_copy, login_secrets, redact_body, redact_text
+from crosswire.addon.web.hiding import hidden_copy, login_secrets, redact_body
 from crosswire.addon.web.reading import GrowingReply
 from crosswire.addon.web.record import Record, SavedCall
 
@@ -128,7 +129,8 @@ class KeptFlow(http.HTTPFlow):
         if self.under_way:
             self.under_way.abort()  # The provider may be silent for minutes.
 
-    # mitmproxy's backup is the saved form, which has no keys and, under way, no reply. It cannot serve until the end.
+    # mitmproxy undoes a user's edits from a saved copy of the flow. That copy has its keys hidden and may lack the
+    # reply, so reverting a live flow to it would damage the exchange. Until the end, `_before_edits` is used instead.
 
     def backup(self, force: bool = False) -> None:
         if not self.live:

@@ -22,8 +22,8 @@ from crosswire.translation.registry import WIRES
 from crosswire.translation.replies import ReplyTranslator
 
 _CONTEXT = Context("view", 0)
-# Readers drop reasoning that is sealed for another provider. Without its label, it reads as the protocol's own.
-_SEAL = re.compile(rb'("(?:signature|data|encrypted_content)":\s*")crosswire\.\d+\.(?!compaction)')
+# Readers drop reasoning that is in our envelope for another provider. With this prefix removed, they keep it.
+_ENVELOPE_PREFIX = re.compile(rb'("(?:signature|data|encrypted_content)":\s*")crosswire\.\d+\.(?!compaction)')
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{400,}=*")
 # A request that has more than this before its newest turn is shown with that turn first.
 _SCREEN_LINES = 30
@@ -48,7 +48,7 @@ def as_json(body: bytes) -> str:
 
 def request(protocol: Protocol, body: bytes) -> str:
     try:
-        payload = jsonio.loads(_SEAL.sub(rb"\1", body.removeprefix(BOM_UTF8)))
+        payload = jsonio.loads(_ENVELOPE_PREFIX.sub(rb"\1", body.removeprefix(BOM_UTF8)))
     except WireError:
         payload = None
     if not isinstance(payload, dict):

@@ -7,8 +7,9 @@ from mitmproxy.flow import Flow
 
 from crosswire.addon.ingress import credentials
 from crosswire.addon.telemetry import redaction
+from crosswire.addon.telemetry.redaction import redact_text
 from crosswire.addon.telemetry.transcript import FLOW_KEY, ProviderCall
-from crosswire.addon.web.hiding import redact_body, redact_text, without_keys
+from crosswire.addon.web.hiding import redact_body, redact_reply
 from crosswire.protocol import Header, Protocol
 
 REPAIR_PREFIX = "repaired."  # A loss whose path starts so is the repair of a tool call.
@@ -71,7 +72,7 @@ def redacted(call: SavedCall, secrets: Sequence[str]) -> SavedCall:
     shown["request_head"] = redact_text(call["request_head"], secrets)
     shown["reply_head"] = redact_text(call["reply_head"], secrets)
     shown["request"] = redact_body(call["request"], secrets)
-    shown["reply"] = without_keys(call["reply"], secrets)
+    shown["reply"] = redact_reply(call["reply"], secrets)
     if call["failure"]:
         shown["reply"] = redaction.scrub_error(shown["reply"], ())
     return shown

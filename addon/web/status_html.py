@@ -13,8 +13,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from jinja2.filters import do_mark_safe
 
 from crosswire.addon.ingress.request import Answer
-from crosswire.addon.telemetry import redaction, totals, usage
+from crosswire.addon.telemetry import totals, usage
 from crosswire.addon.telemetry.activity import dollars
+from crosswire.addon.telemetry.redaction import redact_text
 from crosswire.addon.telemetry.transcript import one_line
 from crosswire.addon.telemetry.usage import Outcome
 from crosswire.addon.web import status_chart
@@ -39,7 +40,7 @@ class _Finished(NamedTuple):
 def render(snapshot: Snapshot, secrets: Sequence[str]) -> Answer:
     def name(text: str) -> str:
         """For a client's or a provider's words, which may hold a key."""
-        return shorten(redaction.scrub_error(one_line(text).encode(), secrets).decode(), 200)
+        return shorten(redact_text(one_line(text), secrets), 200)
 
     order = snapshot.order
     if order not in _ORDERS:

@@ -9,7 +9,7 @@ from mitmproxy.contentviews import Contentview, Metadata
 from crosswire.addon.ingress import endpoints
 from crosswire.addon.telemetry.transcript import one_line
 from crosswire.addon.web import comment, reading
-from crosswire.addon.web.hiding import without_keys
+from crosswire.addon.web.hiding import redact_reply
 from crosswire.addon.web.kept_flow import KeptFlow, UnderWay, calls_of
 from crosswire.addon.web.record import REPAIR_PREFIX, SavedCall, record_of
 from crosswire.protocol import Protocol
@@ -37,7 +37,7 @@ class _Tab(NamedTuple):
         return None
 
     def body(self) -> bytes:
-        return without_keys(self.data, self.secrets)
+        return redact_reply(self.data, self.secrets)
 
 
 class _View(Contentview):
@@ -132,7 +132,7 @@ def _attempts(tab: _Tab, *, raw: bool) -> str:
             sections += [title, reading.request(call["protocol"], call["request"])]
         if not tab.is_request or not has_response_tab:
             sections += _answer(tab, call, title, raw=raw)
-    return "\n\n".join(sections) or _nothing(tab, "No provider was asked.")
+    return "\n\n".join(sections) or _when_empty(tab, "No provider was asked.")
 
 
 def _answer(tab: _Tab, call: SavedCall, title: str, *, raw: bool) -> Iterator[str]:
@@ -158,7 +158,7 @@ def _headers(tab: _Tab) -> str:
         sections += [title, reading.section("sent", call.get("request_head", "This flow has no record of them."))]
         if call.get("reply_head"):
             sections.append(reading.section(f"answered {call['status']}", call["reply_head"]))
-    return "\n\n".join(sections) or _nothing(tab, "No provider was asked.")
+    return "\n\n".join(sections) or _when_empty(tab, "No provider was asked.")
 
 
 def _losses(tab: _Tab) -> str:
@@ -169,10 +169,11 @@ def _losses(tab: _Tab) -> str:
         return reading.section("This request was refused, so none of it reached a provider.", reason)
     losses = [loss for loss in record.get("losses", []) if not loss[0].startswith(REPAIR_PREFIX)]
     listed = "\n".join(f"{one_line(path)}\n    {one_line(reason)}" for path, reason in losses)
-    return "\n\n".join([listed or _nothing(tab, "Nothing was lost."), *_repairs(tab)])
+    return "\n\n".join([listed or _when_empty(tab, "Nothing was lost."), *_repairs(tab)])
 
 
-def _nothing(tab: _Tab, finding: str) -> str:
+def _when_empty(tab: _Tab, finding: str) -> str:
+    """What a view with nothing to list says. `finding` holds only for an exchange that is over."""
     if record_of(tab.flow) and not tab.under_way:
         return finding
     if tab.flow.live:

@@ -32,7 +32,7 @@ class Login:
         return []
 
     async def refresh(self) -> bool:
-        """Hear of one of `expiry_statuses`. Return whether new credentials make a retry worthwhile."""
+        """Called after one of `expiry_statuses`. Return whether new credentials make a retry worthwhile."""
         return False
 
     async def authenticate(self, endpoint: Endpoint, headers: list[Header], body: bytes) -> list[Header]:

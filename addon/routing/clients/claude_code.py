@@ -1,4 +1,4 @@
-"""Claude Code names a request's class in a header, but not to a base URL. There its requests' shapes tell."""
+"""Claude Code names a request's class in a header, except when it uses a base URL. Then the body must show it."""
 
 from crosswire.addon.config.resolved import Role
 from crosswire.addon.routing.clients.purpose import Headers, Purpose, header, last_words

@@ -13,7 +13,7 @@ type Headers = Mapping[bytes, bytes]  # By their names in lower case.
 class Purpose(NamedTuple):
     role: Role | None  # None if the client does not show it.
     session: str = ""
-    chosen_model: str = ""  # The user's, which answers if the one that the client named by itself has no route.
+    chosen_model: str = ""  # The model that the user chose. It answers if the request's own model has no route.
 
 
 def header(headers: Headers, name: bytes) -> str:

@@ -16,7 +16,8 @@ import redis
 from crosswire.addon.store import data_folder
 from crosswire.addon.store.backend import RECORD_OVERHEAD
 from crosswire.addon.store.state import State
-from crosswire.addon.telemetry.usage import Ledger, report_of
+from crosswire.addon.telemetry.ledger import Ledger
+from crosswire.addon.telemetry.report import report_of
 from tests.addon.stores import failure_of, history_of, location, opened, pass_days, raw_bytes
 from tests.redis_server import free_port, redis_url, running_redis
 

@@ -6,9 +6,10 @@ import pytest
 
 from crosswire.addon.config import ConfigError, load_config
 from crosswire.addon.telemetry.budgets import TOTAL, Account, Budgets
+from crosswire.addon.telemetry.ledger import Ledger
 from crosswire.addon.telemetry.prices import Price
 from crosswire.addon.telemetry.transcript import Transcript
-from crosswire.addon.telemetry.usage import Ledger, Outcome
+from crosswire.addon.telemetry.usage import Outcome
 from crosswire.translation import Exchange, new_context
 from tests.addon.stores import opened, pass_days
 from tests.support import replies

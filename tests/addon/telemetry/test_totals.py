@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 import redis
 
-from crosswire.addon.telemetry import usage
+from crosswire.addon import telemetry
+from crosswire.addon.telemetry.ledger import Ledger
 from crosswire.addon.telemetry.prices import Price
-from crosswire.addon.telemetry.usage import Ledger, cost, report_of
+from crosswire.addon.telemetry.report import report_of
+from crosswire.addon.telemetry.usage import cost
 from tests.addon.stores import location, opened
 from tests.addon.telemetry.test_usage import CLAUDE, LOCAL, reported
 from tests.redis_server import redis_url
@@ -69,7 +71,7 @@ def test_the_first_releases_rows_are_counted_once_beside_new_ones(opened, locati
 
 
 def test_processes_that_settle_at_once_count_each_row_once(opened, location, monkeypatch):
-    monkeypatch.setattr(usage, "SETTLE_ROWS", 7)
+    monkeypatch.setattr(telemetry.ledger, "SETTLE_ROWS", 7)
 
     async def scenario():
         await asyncio.gather(*(reported(opened(location), [CLAUDE] * 50) for _ in range(4)))
@@ -80,8 +82,8 @@ def test_processes_that_settle_at_once_count_each_row_once(opened, location, mon
 
 
 def test_a_long_log_is_settled_in_the_background(opened, location, monkeypatch):
-    monkeypatch.setattr(usage, "SETTLE_ROWS", 3)
-    monkeypatch.setattr(usage, "FLUSH_SECONDS", 0)
+    monkeypatch.setattr(telemetry.ledger, "SETTLE_ROWS", 3)
+    monkeypatch.setattr(telemetry.ledger, "FLUSH_SECONDS", 0)
     store = opened(location)
 
     async def scenario():

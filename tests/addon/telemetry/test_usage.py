@@ -10,8 +10,10 @@ from datetime import UTC, date, datetime
 import pytest
 from genai_prices import Usage, calc_price
 
-from crosswire.addon.telemetry import usage
-from crosswire.addon.telemetry.usage import Ledger, Outcome, cost, report_of
+from crosswire.addon import telemetry
+from crosswire.addon.telemetry.ledger import Ledger
+from crosswire.addon.telemetry.report import report_of
+from crosswire.addon.telemetry.usage import Outcome, cost
 from tests.addon.stores import location, opened, raw_bytes
 from tests.redis_server import redis_url
 
@@ -89,14 +91,14 @@ def test_a_report_groups_sums_and_says_what_its_cost_leaves_out(opened, location
 
 
 def test_only_the_newest_days_stay_when_there_are_too_many_lines(opened, location, monkeypatch):
-    monkeypatch.setattr(usage, "MAX_LINES", 3)
+    monkeypatch.setattr(telemetry.ledger, "MAX_LINES", 3)
     ages = {"a": 3, "b": 2, "c": 1, "d": 1, "e": 0}
     outcomes = [replace(LOCAL, upstream_model=name, time=time.time() - age * 86_400) for name, age in ages.items()]
     assert [row.model for row in run(reported(opened(location), outcomes, by=["model"]))] == ["c", "d", "e"]
 
 
 def test_records_are_written_in_the_background_and_on_closing_without_url_secrets(opened, location, monkeypatch):
-    monkeypatch.setattr(usage, "FLUSH_SECONDS", 0.01)
+    monkeypatch.setattr(telemetry.ledger, "FLUSH_SECONDS", 0.01)
     store, reader = opened(location), opened(location)
 
     async def scenario():
@@ -133,8 +135,9 @@ from crosswire.addon.telemetry import metrics
 from crosswire.addon.store import state
 from crosswire.addon import store
 from crosswire.addon.telemetry import usage
+from crosswire.addon.telemetry.ledger import Ledger
 async def main():
-    ledger = usage.Ledger(store.open_store(sys.argv[1], 30, 2**30))
+    ledger = Ledger(store.open_store(sys.argv[1], 30, 2**30))
     ledger.record(usage.Outcome(status=200, input_tokens=1))
     await ledger.flush()
 asyncio.run(main())

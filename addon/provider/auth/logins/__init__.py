@@ -28,7 +28,8 @@ WAIT_SECONDS = 30.0
 _EARLY_SECONDS = 120  # A token is renewed this long before it expires, while requests go on using it.
 _MARGIN_SECONDS = 10  # For the way to the provider.
 _PAUSE_SECONDS = 5  # After a failure, so that a busy client does not start a login for each request.
-_PATIENCE_SECONDS = 3.0  # With a login that failed last time, as it may keep requests from a fallback that works.
+# How long a request waits for a login that failed last time. A fallback may work meanwhile.
+_PATIENCE_SECONDS = 3.0
 _HEADER_VALUE = re.compile(r"[!-~]+")
 # Their debug records hold credentials, and mitmweb shows records of every level.
 _LIBRARY_LOGGERS = ("azure", "botocore", "google", "msal", "urllib3")

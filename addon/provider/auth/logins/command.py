@@ -18,7 +18,7 @@ ADVICE = "Run `api_key_command` yourself to see why: it must print the token alo
 WAIT_SECONDS = 20.0
 
 _MAX_BYTES = 16_384
-_LIFETIME_SECONDS = 420  # It does not say, so it is run again after five minutes.
+_LIFETIME_SECONDS = 420  # Unknown. Tokens are renewed two minutes early, so the command runs every five.
 
 
 def fetch(source: TokenSource) -> Token:
