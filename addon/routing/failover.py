@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from math import ceil
 from typing import NamedTuple
@@ -289,11 +290,16 @@ def retry_after(headers: dict[bytes, bytes]) -> float | None:
             if value.replace(".", "", 1).isdecimal():
                 seconds = float(value) * unit_seconds
             else:
-                seconds = parsedate_to_datetime(value).timestamp() - time.time()
+                seconds = _http_date(value).timestamp() - time.time()
         except (ValueError, OverflowError):
             continue
         return min(max(seconds, 0), _LONGEST_RETRY_AFTER_SECONDS)
     return None
+
+
+def _http_date(text: str) -> datetime:
+    moment = parsedate_to_datetime(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC)  # With no zone, Python would take it for local time.
 
 
 def first_candidate(destination: Destination) -> Candidate:

@@ -132,6 +132,17 @@ def test_retry_after_may_be_a_date():
     assert 60 < failover.retry_after({b"retry-after": formatdate(time.time() + 120, usegmt=True).encode()}) <= 120
 
 
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="The time zone cannot be set here.")
+@pytest.mark.parametrize("write", [formatdate, lambda moment: time.asctime(time.gmtime(moment))])
+def test_a_retry_after_date_with_no_zone_is_in_utc(monkeypatch, write):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "CST-8")
+        time.tzset()
+        seconds = failover.retry_after({b"retry-after": write(time.time() + 120).encode()})
+    time.tzset()
+    assert 60 < seconds <= 120
+
+
 def test_a_candidate_that_loses_its_place_says_why(candidates, clock):
     def reasons(queue):
         return [each.reason for candidate in queue for each in queue.overtaken_by(candidate)]
