@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from crosswire.addon.cli.client_files import is_running, read_settings, section
+from crosswire.addon.cli.client_files import is_running, listed, read_settings, section
 from crosswire.protocol import Json
 
 SETTINGS_FILE = "claude-settings.json"
@@ -38,7 +38,7 @@ def adopt_stopped(folder: Path, environ: Mapping[str, str]) -> None:
 
 
 def _run_folder(job: Json) -> Path | None:
-    for flag in job.get("respawnFlags") or ():
+    for flag in listed(job, "respawnFlags"):
         path = Path(str(flag))
         if path.name == SETTINGS_FILE:
             return path.parent

@@ -40,6 +40,14 @@ def section(settings: Json, *keys: str) -> Json:
     return settings
 
 
+def listed(settings: Json, key: str) -> list[object]:
+    """A copy of the list under this key, or an empty one."""
+    items = settings.get(key)
+    if not isinstance(items, list):
+        return []
+    return list(items)
+
+
 def is_running(process_id: object) -> bool:
     """For a process id that a client wrote down."""
     if not isinstance(process_id, int) or process_id <= 0:
@@ -48,6 +56,6 @@ def is_running(process_id: object) -> bool:
         return True  # There, signal 0 is Ctrl-C.
     try:
         os.kill(process_id, 0)
-    except OSError:
+    except (OSError, OverflowError):
         return False
     return True

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from crosswire.addon.cli import base_urls
-from crosswire.addon.cli.client_files import parse_settings, read_settings, section
+from crosswire.addon.cli.client_files import listed, parse_settings, read_settings, section
 from crosswire.addon.cli.offered import Offered
 from crosswire.addon.cli.output import tell
 from crosswire.addon.cli.start import Start
@@ -117,7 +117,7 @@ def _routing(start: Start, offered: Offered, user_settings: Json) -> Json:
         if name in _VENDORS:
             settings["provider"][name] = {"options": {"baseURL": _VENDORS[name].vendor_url, "apiKey": PLACEHOLDER_KEY}}
         else:
-            settings.setdefault("disabled_providers", list(user_settings.get("disabled_providers") or ())).append(name)
+            settings.setdefault("disabled_providers", listed(user_settings, "disabled_providers")).append(name)
     return settings
 
 
