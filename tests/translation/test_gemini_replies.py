@@ -185,6 +185,15 @@ def test_where_the_offsets_miss_the_quoted_words_the_words_decide():
     assert (note["url_citation"]["start_index"], note["url_citation"]["end_index"]) == (12, 14)
 
 
+def test_an_offset_inside_a_character_does_not_shift_later_citations():
+    segments = [{"startIndex": 0, "endIndex": 4}, {"startIndex": 7, "endIndex": 13}]
+    supports = [{"segment": segment, "groundingChunkIndices": [0]} for segment in segments]
+    reply = chunk("北京 晴天。", reason="STOP", groundingMetadata=GROUNDING | {"groundingSupports": supports})
+    notes = translate_response(CHAT, GEMINI, reply)["choices"][0]["message"]["annotations"]
+    spans = [(note["url_citation"]["start_index"], note["url_citation"]["end_index"]) for note in notes]
+    assert spans == [(0, 2), (3, 5)]
+
+
 def test_a_search_crosses_to_responses_and_back():
     there = translate_response(RESPONSES, GEMINI, chunk("北京 晴天。", reason="STOP", groundingMetadata=GROUNDING))
     assert translate_response(GEMINI, RESPONSES, there)["candidates"][0]["groundingMetadata"] == GROUNDING

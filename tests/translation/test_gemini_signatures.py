@@ -126,3 +126,9 @@ def test_the_bundles_stored_format_is_frozen():
 def test_a_damaged_bundle_is_a_listed_loss(blob):
     payload = ask(user("Hi"), model(call() | {"thoughtSignature": blob}), user(response()))
     assert len(exchange(GEMINI, MESSAGES, payload, issuer="one").losses) == 1
+
+
+def test_each_loss_names_its_place_in_the_clients_history():
+    turn = [model({"text": "Hm?", "thought": True}), model({"text": "Yes", "thoughtSignature": SAVED_BUNDLE})]
+    made = exchange(GEMINI, GEMINI, ask(user("Hi"), *turn, user("And?"), *turn, user("So?")))
+    assert [loss.path for loss in made.losses] == ["contents[1]", "contents[4]"]

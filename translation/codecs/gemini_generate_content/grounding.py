@@ -6,6 +6,7 @@ from crosswire.protocol import gemini_generate_content as wire
 from crosswire.translation.events import Block, Citation
 
 BETWEEN_BLOCKS = "\n\n"  # Clients join the parts of a reply with nothing, so a later block of text begins with this.
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # In UTF-8, all of a character but its first byte.
 _MAX_DRIFT = 2048  # In bytes. It bounds the search for a quotation.
 
 
@@ -49,11 +50,12 @@ def _byte_span(segment: wire.Segment, data: bytes, part_start: int) -> tuple[int
 
 
 def _character_offsets(data: bytes, byte_offsets: Iterable[int]) -> dict[int, int]:
+    """Count each character at its first byte, since an offset may fall inside one."""
     offsets = {}
     position = 0
     characters = 0
     for offset in sorted(set(byte_offsets)):
-        characters += len(data[position:offset].decode(errors="ignore"))
+        characters += len(data[position:offset].translate(None, _CONTINUATION_BYTES))
         position = offset
         offsets[offset] = characters
     return offsets

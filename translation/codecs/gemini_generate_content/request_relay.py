@@ -14,13 +14,16 @@ from . import files, signatures
 def prepare(payload: Json, exchange: ExchangeState) -> Json:
     payload = image_types.relabel_parts(payload, "contents", _with_true_image_types)
     contents: list[Json] = []
+    place = 0  # In the client's history, which may be longer than `contents`.
     # One turn may be many contents, since Google's SDKs keep each chunk of a stream as its own.
     for _, run in groupby(payload["contents"], lambda content: content.get("role")):
         turn = list(run)
         if any(envelope.is_bundle(part.get("thoughtSignature")) for part in parts_in(turn)):
-            exchange.losses.add(f"contents[{len(contents)}]", reasoning.FOREIGN)
-            turn = _without_reasoning(turn)
-        contents += turn
+            exchange.losses.add(f"contents[{place}]", reasoning.FOREIGN)
+            contents += _without_reasoning(turn)
+        else:
+            contents += turn
+        place += len(turn)
     return payload | {"contents": contents}
 
 
