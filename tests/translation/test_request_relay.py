@@ -80,6 +80,20 @@ def test_an_empty_text_block_that_a_third_party_left_does_not_reach_anthropic():
     assert outline(MESSAGES, body) == [HI, Call("a"), LOOP[1]]
 
 
+@pytest.mark.parametrize(
+    "replies_with_calls",
+    [[[Call("functions.read:0"), Call("functions.read:0")]], [[Call("functions.read:0")], [Call("functions.read:1")]]],
+    ids=["one id twice", "one turn in two messages"],
+)
+def test_each_result_follows_its_call_to_the_id_that_anthropic_takes(replies_with_calls):
+    turn = [("assistant", *calls) for calls in replies_with_calls]
+    results = [{"type": "tool_result", "tool_use_id": call.id} for calls in replies_with_calls for call in calls]
+    payload = ask(MESSAGES, HI, *turn, ("user", *results))
+    _, first, second, *answers = outline(MESSAGES, send(MESSAGES, MESSAGES, payload, checked=False).request)
+    assert first.id != second.id and ":" not in first.id + second.id
+    assert answers == [("result", first.id), ("result", second.id)]
+
+
 def test_a_chat_provider_that_refuses_reasoning_is_not_sent_the_clients_copy():
     payload = ask(CHAT, HI, {"role": "assistant", "content": "Yes", "reasoning_content": "Hm"}, HI)
     body = send(CHAT, CHAT, payload, reasoning_echo="never").request

@@ -1,5 +1,6 @@
 """A Messages request for a Messages provider. All passes untouched, but for what other providers left in it."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,8 @@ from crosswire.translation.rules import argument_names, history, ids, image_type
 
 from .request_reader import BILLING_LINE, HOSTED_BLOCKS, without_billing
 from .request_writer import is_replayable
+
+type _SentIds = dict[str, deque[str]]  # For each call id of the client's, those under which its calls were sent.
 
 _DIALECT_BLOCKS = ("tool_reference", "tool_addition", "search_result", "compaction", *HOSTED_BLOCKS)
 
@@ -51,7 +54,7 @@ def prepare(payload: Json, exchange: ExchangeState) -> Json:
 
 def _messages_for_this_provider(messages: list[Json], exchange: ExchangeState) -> Iterator[Json]:
     provider_ids = ids.ProviderIds(exchange)
-    renamed: dict[str, str] = {}  # The last assistant turn's call ids that had to change.
+    unanswered: _SentIds = {}
     for place, message in enumerate(messages):
         content = message.get("content")
         if not isinstance(content, list):
@@ -59,13 +62,13 @@ def _messages_for_this_provider(messages: list[Json], exchange: ExchangeState) -
         elif message.get("role") == "assistant":
             path = f"messages[{place}].content"
             blocks = [each for block in content for each in _blocks_for_this_provider(block, path, exchange)]
-            if exchange.target.full_dialect and blocks:
-                renamed = _rename_calls(blocks, provider_ids)
+            if exchange.target.full_dialect:
+                _rename_calls(blocks, provider_ids, unanswered)
             if blocks:
                 yield message | {"content": blocks}
         else:
-            if renamed:
-                message = message | {"content": [_with_renamed_call(block, renamed) for block in content]}
+            if unanswered:
+                message = message | {"content": [_with_its_calls_id(block, unanswered) for block in content]}
             yield _with_true_image_types(message)
 
 
@@ -79,23 +82,25 @@ def _with_true_image_types(holder: Json) -> Json:
     return holder | {"source": source | {"media_type": media_type}}
 
 
-def _rename_calls(blocks: list[Any], provider_ids: ids.ProviderIds) -> dict[str, str]:
-    """A third party's ids were relayed as they came, and Anthropic refuses odd or repeated ones."""
-    renamed: dict[str, str] = {}
+def _rename_calls(blocks: list[Any], provider_ids: ids.ProviderIds, unanswered: _SentIds) -> None:
+    """A third party's ids were relayed as they came, and Anthropic rejects odd or repeated ones."""
     for place, block in enumerate(blocks):
         if not (isinstance(block, dict) and block.get("type") == "tool_use" and isinstance(block.get("id"), str)):
             continue
         call_id = provider_ids.next(block["id"])
+        unanswered.setdefault(block["id"], deque()).append(call_id)
         if call_id != block["id"]:
-            renamed[block["id"]] = call_id
             blocks[place] = block | {"id": call_id}
-    return renamed
 
 
-def _with_renamed_call(block: Any, renamed: dict[str, str]) -> Any:
-    if isinstance(block, dict) and str(block.get("tool_use_id")) in renamed:
-        return block | {"tool_use_id": renamed[str(block["tool_use_id"])]}
-    return block
+def _with_its_calls_id(block: Any, unanswered: _SentIds) -> Any:
+    """A result answers the first call of its id that has no result yet."""
+    if not isinstance(block, dict):
+        return block
+    waiting = unanswered.get(str(block.get("tool_use_id")))
+    if not waiting:
+        return block
+    return block | {"tool_use_id": waiting.popleft()}
 
 
 def _without_billing(system: Any) -> Any:
