@@ -74,22 +74,31 @@ class EditableBody[Key: str]:
     def objects(self, *path: Key) -> list[dict[Key, Any]]:
         return objects(self.get(*path))
 
+    def has(self, *path: Key) -> bool:
+        """Return whether the field is there, even as null."""
+        if len(path) == 1:
+            return path[0] in self.json
+        holder = self.get(*path[:-1])
+        return isinstance(holder, dict) and path[-1] in holder
+
     def set(self, *path: Key, to: object, loss: str | None = None) -> None:
-        """The loss is listed only if the value changes."""
-        if _PATHS.get(self.json, path) == to:
+        """None removes the field. The loss is listed only if the value changes."""
+        if to is None:
+            self.remove(*path, loss=loss)
+            return
+        if self.get(*path) == to:
             return
         self.json = _PATHS.replaced(self.json, path, to)
         if loss:
             self._losses.add(".".join(path), loss)
 
     def remove(self, *path: Key, loss: str | None = None) -> None:
-        if path[0] in self.json:
-            self.set(*path, to=None, loss=loss)
-
-    def discard(self, name: Key) -> None:
-        """Remove a top-level field even if it is null, since a server that does not know it rejects that too."""
-        if name in self.json:
-            self.json = _PATHS.replaced(self.json, (name,), None)
+        """A null goes too, since a server that does not know the field rejects that as well. It is no loss."""
+        if not self.has(*path):
+            return
+        if loss and self.get(*path) is not None:
+            self._losses.add(".".join(path), loss)
+        self.json = _PATHS.replaced(self.json, path, None)
 
     def edit_each(
         self, name: Key, edit: Callable[[dict[Key, Any]], dict[Key, Any] | None], loss: str | None = None

@@ -88,8 +88,8 @@ class RequestEditor(ABC):
         return found
 
     def _present(self, paths: tuple[Path, ...]) -> Json:
-        values = {".".join(path): self._body.get(*path) for path in paths}
-        return {name: value for name, value in values.items() if value is not None}
+        """A null counts, since a server that does not know the field rejects that too."""
+        return {".".join(path): self._body.get(*path) for path in paths if self._body.has(*path)}
 
     @property
     def is_streamed(self) -> bool:
@@ -97,7 +97,7 @@ class RequestEditor(ABC):
 
     def user_ids(self) -> Json:
         """Return the labels of the end user, by dotted path."""
-        return self._present(self._USER_IDS)
+        return {path: user for path, user in self._present(self._USER_IDS).items() if user is not None}
 
     def set_field(self, dotted_path: str, value: object, loss: str) -> None:
         self._body.set(*dotted_path.split("."), to=value, loss=loss)

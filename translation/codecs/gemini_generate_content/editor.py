@@ -6,7 +6,15 @@ from typing import Any, ClassVar, Literal, cast
 
 from crosswire.protocol import Json, jsonio
 from crosswire.translation.editable import EditableBody, Paths, objects
-from crosswire.translation.editor import MediaKind, ReasoningSwitch, RequestEditor, SchemaEdit
+from crosswire.translation.editor import (
+    SCHEMA_IN_PROMPT,
+    JsonOutput,
+    MediaKind,
+    ReasoningSwitch,
+    RequestEditor,
+    SchemaEdit,
+    demand_for_json,
+)
 from crosswire.translation.editor_images import Image
 
 from . import files, signatures
@@ -20,7 +28,7 @@ type _Key = Literal[
     "tools", "functionDeclarations", "name", "parametersJsonSchema",
     "toolConfig", "functionCallingConfig", "mode", "allowedFunctionNames",
     "contents", "role", "parts", "thoughtSignature", "functionCall", "functionResponse",
-    "inlineData", "fileData", "text",
+    "inlineData", "fileData", "text", "systemInstruction",
 ]  # fmt: skip
 type _Path = tuple[_Key, ...]
 type _Object = dict[_Key, Any]
@@ -28,6 +36,7 @@ type _Object = dict[_Key, Any]
 _PATHS: Paths[_Key] = Paths()
 _THINKING: _Path = ("generationConfig", "thinkingConfig")
 _BUDGET: _Path = (*_THINKING, "thinkingBudget")
+_OPENAPI_SCHEMA: _Path = ("generationConfig", "responseSchema")
 _CALLING: _Path = ("toolConfig", "functionCallingConfig")
 _SAMPLING_FIELDS: tuple[_Key, ...] = ("temperature", "topP", "topK", "presencePenalty", "frequencyPenalty")
 
@@ -44,9 +53,9 @@ class GeminiEditor(RequestEditor):
 
     def set_model(self, model: str) -> None:
         """The URL names the model and asks for the stream, so the body must not."""
-        self._body.discard("model")
-        self._body.discard("stream")
-        self._body.discard("alt")
+        self._body.remove("model")
+        self._body.remove("stream")
+        self._body.remove("alt")
 
     def override(self, fields: Json) -> None:
         """A level and a budget are rejected together, so the user's own replaces the request's."""
@@ -139,8 +148,21 @@ class GeminiEditor(RequestEditor):
 
     def drop_json_output(self, loss: str) -> None:
         self._body.remove("generationConfig", "responseMimeType", loss=loss)
-        self._body.remove("generationConfig", "responseSchema")
-        self._body.remove("generationConfig", "responseJsonSchema")
+        self._body.remove(*_OPENAPI_SCHEMA)
+        self._body.remove(*self._OUTPUT_SCHEMA)
+
+    def ask_for_json_by(self, form: JsonOutput) -> None:
+        if self._body.get("generationConfig", "responseMimeType") != "application/json":
+            return
+        schema = self._body.get(*self._OUTPUT_SCHEMA) or self._body.get(*_OPENAPI_SCHEMA)
+        if form == "schema" and not schema:
+            self._body.set(*self._OUTPUT_SCHEMA, to={"type": "object"})
+        elif form == "object" and schema:
+            self._body.remove(*self._OUTPUT_SCHEMA, loss=SCHEMA_IN_PROMPT)
+            self._body.remove(*_OPENAPI_SCHEMA, loss=SCHEMA_IN_PROMPT)
+            demand: _Object = {"text": demand_for_json(schema)}
+            parts = self._body.objects("systemInstruction", "parts")
+            self._body.set("systemInstruction", "parts", to=[*parts, demand])
 
     def reasoning_signatures(self) -> Iterator[str]:
         for content in self._body.objects("contents"):

@@ -60,7 +60,7 @@ class ChatEditor(OpenAIEditor):
         if _OTHER_LIMIT[wanted] not in self._body.json:
             return
         limit = self._body.get(_OTHER_LIMIT[wanted])
-        self._body.discard(_OTHER_LIMIT[wanted])
+        self._body.remove(_OTHER_LIMIT[wanted])
         if self._body.get(wanted) is None:
             self._body.set(wanted, to=limit)
 
@@ -93,7 +93,7 @@ class ChatEditor(OpenAIEditor):
         elif switch == "reasoning":
             off: _Object = {"effort": "none"}
             self._body.set("reasoning", to=off, loss=loss)
-            self._body.discard("reasoning_effort")
+            self._body.remove("reasoning_effort")
         else:
             self.set_effort("none", loss)
 
@@ -121,7 +121,7 @@ class ChatEditor(OpenAIEditor):
         """OpenRouter reads it where Responses has it."""
         if switch == "reasoning" and self._body.get("reasoning") is None:
             effort = self.effort
-            self._body.discard("reasoning_effort")
+            self._body.remove("reasoning_effort")
             self._body.set("reasoning", "effort", to=effort)
 
     def drop_json_output(self, loss: str) -> None:
@@ -138,10 +138,10 @@ class ChatEditor(OpenAIEditor):
             self._move_output_schema_to_prompt()
 
     def _move_output_schema_to_prompt(self) -> None:
-        demand = messages.system_message(demand_for_json(self._body.get(*self._OUTPUT_SCHEMA)))
+        demand = demand_for_json(self._body.get(*self._OUTPUT_SCHEMA))
         any_object: _Object = {"type": "json_object"}
         self._body.set("response_format", to=any_object, loss=SCHEMA_IN_PROMPT)
-        self._body.set("messages", to=[demand, *self._messages()])
+        self._body.set("messages", to=messages.with_instruction(self._messages(), demand))
 
     def reasoning_signatures(self) -> Iterator[str]:
         for message in self._messages():

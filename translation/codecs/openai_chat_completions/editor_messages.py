@@ -22,8 +22,13 @@ _USER_PARTS = ("text", *_MEDIA_PARTS.values(), "input_audio", "video_url", "docu
 _OTHER_PARTS = ("text", "refusal", "thinking")
 
 
-def system_message(text: str) -> _Object:
-    return {"role": "system", "content": text}
+def with_instruction(messages: list[Any], text: str) -> list[Any]:
+    """Add the text to the first system message, since many chat templates take only one."""
+    system: _Object = {"role": "system", "content": text}
+    if not messages or messages[0].get("role") != "system":
+        return [system, *messages]
+    joined = _PATHS.replaced(messages[0], ("content",), _joined_content([messages[0], system]))
+    return [joined, *messages[1:]]
 
 
 def signatures(message: _Object) -> Iterator[str]:

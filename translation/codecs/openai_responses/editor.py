@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Literal
 
 from crosswire.translation.editable import EditableBody, objects
-from crosswire.translation.editor import JsonOutput, MediaKind, SchemaEdit
+from crosswire.translation.editor import SCHEMA_IN_PROMPT, JsonOutput, MediaKind, SchemaEdit, demand_for_json
 from crosswire.translation.editor_images import ImageLayout
 from crosswire.translation.editor_openai import SHARED_HINTS, OpenAIEditor, SharedKey
 
@@ -56,9 +56,15 @@ class ResponsesEditor(OpenAIEditor):
             self._body.remove("text", "format", loss=loss)
 
     def ask_for_json_by(self, form: JsonOutput) -> None:
-        if form == "schema" and self._body.get("text", "format", "type") == "json_object":
+        asked = self._body.get("text", "format", "type")
+        if form == "schema" and asked == "json_object":
             by_schema: _Object = {"type": "json_schema", "name": "response", "schema": {"type": "object"}}
             self._body.set("text", "format", to=by_schema)
+        elif form == "object" and asked == "json_schema":
+            demand = demand_for_json(self._body.get(*self._OUTPUT_SCHEMA))
+            any_object: _Object = {"type": "json_object"}
+            self._body.set("text", "format", to=any_object, loss=SCHEMA_IN_PROMPT)
+            self._begin_input_with(demand)
 
     def move_instructions_to_history(self) -> None:
         """Not in a history that the provider holds: a message would stay in it, and instructions last one turn."""
@@ -66,12 +72,15 @@ class ResponsesEditor(OpenAIEditor):
         if continues_held_history or self._body.get("store") is not False:
             return
         instructions = self._body.get("instructions")
+        if instructions and isinstance(instructions, str) and isinstance(self._body.get("input"), str | list):
+            self._begin_input_with(instructions)
+            self._body.remove("instructions")
+
+    def _begin_input_with(self, instruction: str) -> None:
         items = self._body.get("input")
         if isinstance(items, str):
             items = [_message("user", items)]
-        if instructions and isinstance(instructions, str) and isinstance(items, list):
-            self._body.set("input", to=[_message("developer", instructions), *items])
-            self._body.discard("instructions")
+        self._body.set("input", to=[_message("developer", instruction), *objects(items)])
 
     def reasoning_signatures(self) -> Iterator[str]:
         for item in self._body.objects("input"):
