@@ -72,6 +72,7 @@ def test_a_negative_limit_is_no_limit(client, field, value):
         ({"thinking": {"type": "enabled"}, "reasoning_effort": "max"}, "max", True),
         ({"thinking": {"type": "disabled"}, "reasoning_effort": "high"}, "none", False),
         ({"enable_thinking": False}, "none", False),
+        ({"reasoning": {"enabled": True, "exclude": True}}, "medium", False),
     ],
 )
 def test_another_vendors_reasoning_control_at_the_chat_path_is_one(fields, effort, summary):

@@ -4,8 +4,10 @@ from typing import Literal, NamedTuple
 
 from crosswire.protocol import openai_chat_completions as wire
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import caching, openai_shared, stops
-from crosswire.translation.rules.controls import OutputFormat, effort_for_budget, output_limit
+from crosswire.translation.rules import caching, openai_messages, openai_shared, stops
+from crosswire.translation.rules.controls import ONLY_JSON, OutputFormat, effort_for_budget, output_limit
+
+from . import editor_messages
 
 OTHER_REASONING_FIELDS: tuple[Literal["reasoning", "thinking", "enable_thinking"], ...] = (
     "reasoning",
@@ -55,7 +57,9 @@ def _read_wish(name: str, given: object, exchange: ExchangeState) -> _Wish | Non
             return _Wish(effort, shows_text=not rest.get("exclude"))
         case {"budget_tokens": int(tokens), **rest} | {"max_tokens": int(tokens), **rest} if tokens > 0:
             return _Wish(effort_for_budget(tokens, name, exchange.losses), shows_text=not rest.get("exclude"))
-        case True | {"type": "enabled" | "adaptive"} | {"enabled": True}:
+        case {"type": "enabled" | "adaptive", **rest} | {"enabled": True, **rest}:
+            return _Wish("medium", shows_text=not rest.get("exclude"))
+        case True:
             return _Wish("medium")
     exchange.losses.add(name, "this is not a reasoning control that is known")
     return None
@@ -97,6 +101,8 @@ def put_format(body: wire.Request, wanted: OutputFormat | None) -> None:
     response_format: wire.ResponseFormat = {"type": wanted.kind}
     if wanted.kind == "json_schema":
         response_format["json_schema"] = openai_shared.write_schema(wanted)
+    elif not openai_messages.opening_mentions_json(body["messages"]):
+        body["messages"] = editor_messages.with_instruction(body["messages"], ONLY_JSON)
     body["response_format"] = response_format
 
 

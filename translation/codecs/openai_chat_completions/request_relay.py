@@ -5,11 +5,9 @@ from typing import Any
 from crosswire.protocol import Json
 from crosswire.translation.conversation import Reasoning
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import ids, image_types, saved_reasoning, tools
+from crosswire.translation.rules import ids, image_types, openai_messages, saved_reasoning, tools
 
 from . import controls, reasoning_state
-
-_SYSTEM_ROLES = ("system", "developer")
 
 
 def call_ids(payload: Json) -> list[str]:
@@ -40,10 +38,10 @@ def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
         return True
     if target.full_dialect and target.late_system:
         return False
-    is_system = [message.get("role") in _SYSTEM_ROLES for message in messages]
     if target.late_system:
-        return is_system != sorted(is_system, reverse=True)
-    return any(is_system[1:])  # A chat template that takes no late system message takes no second one either.
+        return openai_messages.has_late_system_message(messages)
+    # A chat template that takes no late system message takes no second one either.
+    return any(message.get("role") in openai_messages.SYSTEM_ROLES for message in messages[1:])
 
 
 def prepare(payload: Json, exchange: ExchangeState) -> Json:

@@ -2,7 +2,7 @@
 
 from crosswire.protocol import openai_responses as wire
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import caching, openai_shared
+from crosswire.translation.rules import caching, openai_messages, openai_shared
 from crosswire.translation.rules.controls import ONLY_JSON, OutputFormat, output_limit
 
 _LEAST_LIMIT = 16
@@ -67,10 +67,10 @@ def put_text(body: wire.Request, wanted: OutputFormat | None, verbosity: str | N
 
 
 def _say_json_in_a_message(body: wire.Request) -> None:
-    """OpenAI's JSON mode demands the word in a message, and `instructions` do not count as one."""
+    """The word must be in a message, and `instructions` do not count as one."""
     items = body.get("input")
-    if isinstance(items, list) and "json" in (body.get("instructions") or "").lower():
-        items.insert(0, {"type": "message", "role": "developer", "content": ONLY_JSON})
+    if isinstance(items, list) and not openai_messages.opening_mentions_json(items):
+        body["input"] = [{"type": "message", "role": "developer", "content": ONLY_JSON}, *items]
 
 
 def put_cache_key(body: wire.Request, client_key: str | None, exchange: ExchangeState) -> None:

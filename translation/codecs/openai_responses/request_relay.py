@@ -5,7 +5,7 @@ from typing import Any
 from crosswire.protocol import Json
 from crosswire.translation import envelope
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import compaction, history, ids, image_types, reasoning
+from crosswire.translation.rules import compaction, history, ids, image_types, openai_messages, reasoning
 
 from .request_writer import reasoning_item
 
@@ -20,10 +20,9 @@ def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
     target = exchange.target
     tools = payload.get("tools") or []
     items = exchange.client.history(payload)
-    if not (target.full_dialect and target.late_system):
-        is_system = [item.get("role") in ("system", "developer") for item in items]
-        if is_system != sorted(is_system, reverse=True):
-            return True
+    takes_late_system = target.full_dialect and target.late_system
+    if not takes_late_system and openai_messages.has_late_system_message(items):
+        return True
     if target.full_dialect:
         if not target.custom_tools and _holds(tools + items, "custom"):
             return True
