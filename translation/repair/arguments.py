@@ -1,4 +1,4 @@
-"""The one reading of a call's arguments, when their pieces do not add up to a JSON object."""
+"""Recovers a call's arguments when their pieces do not add up to a JSON object."""
 
 import re
 from itertools import pairwise
@@ -26,7 +26,7 @@ class Reading(NamedTuple):
 
 
 def read(pieces: list[str], schema: Schema) -> Reading:
-    """Raises `Unfinished` for arguments that were cut off, and otherwise `Unreadable` if there is no one reading."""
+    """Raises `Unfinished` if the arguments were cut off, and `Unreadable` if they make no sense or are ambiguous."""
     text = "".join(pieces)
     try:
         return _read_text(text)
@@ -44,7 +44,10 @@ def extends(earlier: Json, later: Json) -> bool:
 
 
 def _restarts_at_a_scalar(pieces: list[str], schema: Schema) -> bool:
-    """`{"a":` and then `{"a":1}` may also be a nested object that was cut off, unless `a` cannot hold one."""
+    """Return whether a later piece starts the arguments again.
+
+    `{"a":` and then `{"a":1}` could also be a nested object that was cut off. That is ruled out if `a` is a scalar.
+    """
     if pieces[0] == "{}":
         pieces = pieces[1:]
     for place, piece in enumerate(pieces[1:], start=1):
@@ -74,18 +77,18 @@ def _read_text(text: str) -> Reading:
         text = f'"{text}"'
     cursor = Cursor(f"{text} ")
     objects = [_as_object(loose_json.read(cursor))]
-    while not _is_spent(cursor):
+    while not _only_leftovers_remain(cursor):
         objects.append(_as_object(loose_json.read(cursor)))
     if len(objects) == 1:
         return Reading(objects[0], _MALFORMED)
     filled = [each for each in objects if each] or [{}]
     if not all(extends(earlier, later) for earlier, later in pairwise(filled)):
-        raise Unreadable  # They may be two calls, or one that the model thought better of.
+        raise Unreadable  # They may be two calls, or a call and its correction.
     return Reading(filled[-1], _REPEATED)
 
 
-def _is_spent(cursor: Cursor) -> bool:
-    """Whether all that follows an object is leftovers, or its own end once more."""
+def _only_leftovers_remain(cursor: Cursor) -> bool:
+    """A repeat of the object's own end counts as a leftover too."""
     if _LEFTOVERS.fullmatch(cursor.text, cursor.at):
         return True
     cursor.skip_space()
@@ -107,8 +110,8 @@ def _as_object(value: Any) -> Json:
     return value
 
 
-def as_they_stand(text: str) -> Json | None:
-    """The arguments, if they are valid. None at all is how many providers call a tool that takes none."""
+def if_valid(text: str) -> Json | None:
+    """Return the arguments if they need no repair. Many providers send no text for a tool that takes no arguments."""
     if text.strip() in ("", "null"):
         return {}
     return object_in(text)

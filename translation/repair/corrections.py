@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
 
 from crosswire.protocol import Json
 from crosswire.translation.events import Block, Ending
@@ -19,7 +18,7 @@ class Corrections:
     ending: Ending | None
 
     def remove_markup(self, fields: Sequence[TextField]) -> str:
-        """The fields hold the pieces of one text. What is left of it is put in the first, and returned."""
+        """The fields hold the pieces of one text. Put the text without its markup in the first, and return it."""
         pieces = [holder[name] for holder, name in fields]
         text = "".join(pieces)
         end = len(text)
@@ -32,8 +31,10 @@ class Corrections:
         if not kept:
             return text
         text = text[:end] + "".join(reversed(kept))
-        for (holder, name), piece in zip(fields, chain([text], repeat("")), strict=False):
-            holder[name] = piece
+        for holder, name in fields:
+            holder[name] = ""
+        holder, name = fields[0]
+        holder[name] = text
         return text
 
     def calls(self, originals: Sequence[Json]) -> list[tuple[Block, Json]]:

@@ -8,15 +8,15 @@ _LONGEST_TAG = 256
 
 
 class Unfinished(Exception):
-    """The text is right as far as it goes."""
+    """The text is valid so far, but it ends too soon."""
 
 
 class Unreadable(Exception):
-    """The text has no reading, or more than one, whatever may follow."""
+    """The text is invalid or ambiguous, whatever may follow."""
 
 
 class Cursor:
-    """Whatever depends on text beyond the end raises `Unfinished`, so a result never depends on how text was split."""
+    """A method that needs more text raises `Unfinished`, so that no result depends on how a stream was split."""
 
     def __init__(self, text: str, at: int = 0) -> None:
         self.text = text

@@ -23,7 +23,7 @@ class Draft:
     toolbox: Toolbox
     name: str = ""
     is_from_text: bool = False
-    is_typed: bool = False  # It is of a kind, or in a namespace, that only the vendor's own dialect has.
+    is_vendor_dialect: bool = False  # Such as a freeform or a namespaced call. It is not repaired.
     text: str = ""  # Its arguments, once it is closed.
     faults: set[Fault] = field(default_factory=set)
 
@@ -43,7 +43,7 @@ class Draft:
 
 
 class Repairs:
-    """Lists them before the request's losses, since the log shows only the first few."""
+    """Lists each repair as a loss. They go first, since the log shows only the first few losses."""
 
     def __init__(self, losses: Losses) -> None:
         self.count = 0
@@ -64,7 +64,7 @@ class Copies:
         self._unpaired: Counter[tuple[bool, str, str]] = Counter()  # Closed calls, by origin, name and arguments.
 
     def is_second(self, draft: Draft) -> bool:
-        """Ask once for each call, as it closes."""
+        """Return whether the same call has already come the other way. Ask once for each call, as it closes."""
         members = sorted((object_in(draft.call.text) or {}).items())
         content = (draft.name, repr(members))
         twin = (not draft.is_from_text, *content)

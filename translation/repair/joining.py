@@ -1,4 +1,4 @@
-"""Whether a streamed piece goes on with a call, though it looks like the start of another."""
+"""Decides whether a streamed piece continues a call, though it looks like the start of another."""
 
 from collections.abc import Callable
 
@@ -11,8 +11,8 @@ type IsWhole = Callable[[Block], bool]
 
 
 def joins(draft: Draft, call_id: str, name: str, text: str, is_whole: IsWhole) -> bool:
-    """If the piece holds more of the call's name, the draft takes that."""
-    if not draft.name or draft.is_typed:
+    """Return whether the piece continues the call. If it holds more of the name, `draft.name` is extended."""
+    if not draft.name or draft.is_vendor_dialect:
         return False
     call = draft.call
     has_same_id = not call_id or not call.call_id or call_id == call.call_id
@@ -20,7 +20,7 @@ def joins(draft: Draft, call_id: str, name: str, text: str, is_whole: IsWhole) -
         return has_same_id and _joins_name(draft, name, is_whole)
     if name and has_same_id:
         goes_on = not text.lstrip().startswith("{") or not is_whole(call)
-        return goes_on or _says_again(call, text)
+        return goes_on or _repeats_arguments(call, text)
     return _is_needed(draft, text, is_whole)
 
 
@@ -37,7 +37,7 @@ def _joins_name(draft: Draft, piece: str, is_whole: IsWhole) -> bool:
     return False
 
 
-def _says_again(call: Block, text: str) -> bool:
+def _repeats_arguments(call: Block, text: str) -> bool:
     earlier = object_in("".join(call.pieces))
     later = object_in(text)
     if earlier is None:  # The pieces so far repeat each other too.

@@ -28,9 +28,10 @@ class MarkupReader:
     def __init__(self, cursor: Cursor, toolbox: Toolbox) -> None:
         self._cursor = cursor
         self._toolbox = toolbox
-        self.reached_arguments = False  # Of a declared tool. So this is a call, even if it cannot be read.
+        self.reached_arguments = False  # Once true, the text is a call of a declared tool, readable or not.
 
     def marked_calls(self) -> list[WrittenCall]:
+        """Read calls that begin with a tag."""
         cursor = self._cursor
         for wrappers_seen in range(_MAX_WRAPPERS + 1):
             cursor.skip_space()
@@ -42,7 +43,7 @@ class MarkupReader:
             if cursor.take_any(WRAPPERS):
                 continue
             if wrappers_seen:
-                return self._data_calls()
+                return self._json_or_python_calls()
             break
         raise Unreadable
 
@@ -57,7 +58,7 @@ class MarkupReader:
             raise Unreadable
         cursor.at = start
         try:
-            return self._data_calls(needs_arguments=True)
+            return self._json_or_python_calls(needs_arguments=True)
         finally:
             self.reached_arguments = False
 
@@ -91,7 +92,7 @@ class MarkupReader:
         if cursor.sees("{"):
             self.reached_arguments = True
             arguments = loose_json.read(cursor)
-            self._skip_own_end(form)
+            self._expect_closing_tag(form)
         elif form.parameters:
             arguments = self._parameters(form, form.parameters, name)
         else:
@@ -100,8 +101,8 @@ class MarkupReader:
             return WrittenCall(name, arguments, written_name)
         return WrittenCall(name, arguments)
 
-    def _skip_own_end(self, form: Form) -> None:
-        """An end that is not among the `CLOSERS` must be there."""
+    def _expect_closing_tag(self, form: Form) -> None:
+        """The scanner skips `CLOSERS`, which are optional. A form with tags of its own must close them."""
         if form.parameters and form.tag_end:
             self._cursor.expect(form.ends[0])
 
@@ -141,20 +142,20 @@ class MarkupReader:
         return text
 
     def _check_for_lost_end(self, value: str, tags: Parameters, name: str) -> None:
-        """A value that holds the tag of another parameter may have run on into it."""
+        """A value that holds another parameter's tag may have lost its own closing tag."""
         if tags.start not in value:
             return
         is_nested = "{key}" in tags.end
         if is_nested or any(f"{tags.start}{key}" in value for key in self._toolbox.schema(name).properties):
             raise Unreadable
 
-    def _data_calls(self, *, needs_arguments: bool = False) -> list[WrittenCall]:
+    def _json_or_python_calls(self, *, needs_arguments: bool = False) -> list[WrittenCall]:
         cursor = self._cursor
         start = cursor.at
         if cursor.take("[") and not cursor.take("{"):
             return self._python_calls()
         cursor.at = start
-        self._note_named_json()
+        self._check_leading_name()
         value = loose_json.read(cursor)
         if isinstance(value, dict):
             value = value.get("tool_calls", [value])
@@ -162,7 +163,8 @@ class MarkupReader:
             raise Unreadable
         return [self._enveloped(envelope, needs_arguments=needs_arguments) for envelope in value]
 
-    def _note_named_json(self) -> None:
+    def _check_leading_name(self) -> None:
+        """JSON that opens with a declared tool's name is a call, even if the rest of it cannot be read."""
         cursor = self._cursor
         start = cursor.at
         cursor.take("[")

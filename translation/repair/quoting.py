@@ -1,4 +1,4 @@
-"""Whether a place in Markdown is inside code or a quotation. There, markup is being shown and not used."""
+"""Tracks whether Markdown is inside code or a quotation, where markup is an example and not a call."""
 
 import re
 

@@ -44,7 +44,7 @@ class RepairingBlocks(Blocks):
 
     @property
     def is_silent(self) -> bool:
-        """Reasoning does not count: it may end in a call."""
+        """Whether the reply has had no text and no call. Reasoning does not count, since it may end in a call."""
         return not self._has_said_text and not self._drafts
 
     def note_sent(self) -> None:
@@ -62,7 +62,7 @@ class RepairingBlocks(Blocks):
         )
 
     def delta(self, kind: Kind, key: Hashable, text: str) -> None:
-        """This runs for every token, so the base class's shortest way is repeated here."""
+        """This runs for every token, so the base class's fast path is repeated here."""
         block = self._flowing
         if not text:
             return
@@ -89,7 +89,7 @@ class RepairingBlocks(Blocks):
         self.is_steady = False
         block = self._calls[key]
         if block not in self._drafts:
-            self._drafts[block] = Draft(block, self._toolbox, is_typed=tool is not None)
+            self._drafts[block] = Draft(block, self._toolbox, is_vendor_dialect=tool is not None)
             if not tool:
                 self._given_calls.append(block)
         draft = self._drafts[block]
@@ -132,7 +132,7 @@ class RepairingBlocks(Blocks):
         super().finish(ending, stop_sequence, claims_call=claims_call)
 
     def take_rejected_text(self, text: str) -> bool:
-        """For what a model wrote and its server could not parse. False if it holds no calls that can be taken."""
+        """Take the calls in text that the provider's own parser rejected. Return whether there are any."""
         if self._drafts or not self._may_call:
             return False
         calls = stray_calls.in_rejected_text(text, self._toolbox, takes_bare_calls=self._takes_bare_calls)
@@ -208,7 +208,7 @@ class RepairingBlocks(Blocks):
         return block.kind != "call" or block in self._ended_calls
 
     def _release_whole_calls(self) -> None:
-        """Text after them must not wait for the end of the reply."""
+        """Close the calls that are whole, so that text after them does not wait for the end of the reply."""
         while len(self._queue) > 1 and (self._may_close(self._queue[0]) or self._is_whole(self._queue[0])):
             self._close_head()
 
@@ -217,7 +217,7 @@ class RepairingBlocks(Blocks):
         text = "".join(call.pieces)
         if text.strip() == "{}":  # It may only be a placeholder.
             return was_stopped_here and bool(self._drafts[call].schema.required)
-        if arguments.as_they_stand(text) is not None or self._drafts[call].is_raw_text:
+        if arguments.if_valid(text) is not None or self._drafts[call].is_raw_text:
             return super()._is_truncated(call, ending)
         try:
             arguments.read(call.pieces, self._drafts[call].schema)
@@ -236,7 +236,7 @@ class RepairingBlocks(Blocks):
     def _close_whole_call(self, call: Block) -> None:
         draft = self._drafts[call]
         draft.text = call.text
-        if not draft.is_typed:
+        if not draft.is_vendor_dialect:
             self._note(draft, whole_calls.repair_name(draft))
             self._restore_argument_names(call)  # The schema has the client's own.
             self._note(draft, whole_calls.repair_arguments(draft))

@@ -24,7 +24,8 @@ _HALF_OPENERS = frozenset(opener[:length] for opener in _OPENERS for length in r
 _LONGEST_OPENER = max(map(len, _OPENERS))
 # Text with none of these cannot begin markup. `RepairingBlocks.delta` spells them out, for speed.
 _FIRST_CHARACTER = re.compile(r"[<\[\]]")
-# Held text is read again from its start. Beyond this length, that waits until it has grown by a part of itself.
+# Held text is read again from its start with each piece. To keep the cost linear, text longer than `_ALWAYS_READ` is
+# read again only once it has grown by 1/`_GROWTH`.
 _ALWAYS_READ = 512
 _GROWTH = 8
 

@@ -1,4 +1,4 @@
-"""Gives a value of the wrong type the type that its schema asks for, where exactly one reading loses nothing."""
+"""Converts a value to the type that its schema asks for, where that loses nothing."""
 
 from decimal import Decimal
 from typing import Any
@@ -25,7 +25,7 @@ class Schema:
         self._root = root or schema
         self._branches = _branches(schema, self._root)
         self._types = frozenset[str]().union(*map(_types_of, self._branches))
-        self._inner: dict[str | None, Schema] = {}
+        self._inner: dict[str | None, Schema] = {}  # By a member's name. None is for an array's items.
 
     @property
     def required(self) -> list[str]:
@@ -55,16 +55,16 @@ class Schema:
         return self._inner[name]
 
     def fitted(self, value: Any, depth: int = 0) -> Any:
-        """The value, with each part that has one right reading in its right type. The given one is not changed."""
+        """Return a copy of the value, with each part of the wrong type converted where that is possible."""
         if self._types == _TYPES and not isinstance(value, (dict, list)):
             return value
         if depth > _MAX_DEPTH:
             return value
         if not self._allows(value):
-            readings = [reading for reading in _readings(value) if self._allows(reading)]
-            if not readings:
+            allowed = [converted for converted in _conversions(value) if self._allows(converted)]
+            if not allowed:
                 return value
-            value = readings[0]
+            value = allowed[0]
         if isinstance(value, dict):
             return {name: self.member(name).fitted(inner, depth + 1) for name, inner in value.items()}
         if isinstance(value, list):
@@ -138,7 +138,7 @@ def _alternatives(node: Json, root: Any) -> list[object]:
         if isinstance(node.get(keyword), list):
             return list(node[keyword])
     if isinstance(node.get("allOf"), list):
-        return list(node["allOf"][:1])  # What the first rules out is ruled out.
+        return list(node["allOf"][:1])  # A value must fit them all, so the first is a safe guide.
     return []
 
 
@@ -167,7 +167,7 @@ def _type_of(value: Any) -> str:
     return "number"
 
 
-def _readings(value: Any) -> list[Any]:
+def _conversions(value: Any) -> list[Any]:
     """The same value in other types, the nearest first."""
     if isinstance(value, bool):
         return [loose_json.dumps(value)]

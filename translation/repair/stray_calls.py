@@ -6,7 +6,7 @@ from crosswire.translation.repair.toolbox import Toolbox
 
 
 def ending_reasoning(text: str, toolbox: Toolbox) -> list[WrittenCall]:
-    """Models rehearse calls as they think. One is meant only if nothing is said after it."""
+    """Return the calls at the very end of the reasoning. Models try out other calls as they think."""
     scanner = Scanner(toolbox, takes_bare_calls=False)
     last_calls: list[WrittenCall] = []
     for each in scanner.feed(text) + scanner.end():
@@ -18,7 +18,7 @@ def ending_reasoning(text: str, toolbox: Toolbox) -> list[WrittenCall]:
 
 
 def in_rejected_text(text: str, toolbox: Toolbox, *, takes_bare_calls: bool) -> list[WrittenCall]:
-    """There are none unless all are whole and right."""
+    """Return the calls only if all of them are readable and have their required arguments."""
     scanner = Scanner(toolbox, takes_bare_calls=takes_bare_calls)
     found = scanner.feed(text) + scanner.end()
     calls = [each for each in found if isinstance(each, WrittenCall)]

@@ -1,4 +1,4 @@
-"""The tools that a request declares, and which of them a misspelt name can only mean."""
+"""The tools that a request declares, found by their names even when those are misspelt."""
 
 import re
 from collections import defaultdict
@@ -20,7 +20,7 @@ class Toolbox:
         self.tools = tools  # By the provider's name for each.
 
     def find(self, name: str) -> str | None:
-        """The declared name that this one stands for."""
+        """Return the declared name that this one stands for, if exactly one fits."""
         if name in self.tools:
             return name
         if len(name) > _LONGEST_NAME:
@@ -29,14 +29,14 @@ class Toolbox:
         if bare in self.tools:
             return bare
         once = bare[: (bare + bare).find(bare, 1)]  # `RunRun` is a name that was streamed twice.
-        matches = self._by_outline.get(_outline(bare)) or self._by_outline.get(_outline(once))
+        matches = self._by_plain_name.get(_plain(bare)) or self._by_plain_name.get(_plain(once))
         if matches and len(matches) == 1:
             return next(iter(matches))
         return None
 
     def has_name_starting(self, start: str) -> bool:
-        outline = _outline(_PREFIX.sub("", start))
-        return any(name.startswith(outline) for name in self._by_outline)
+        plain_start = _plain(_PREFIX.sub("", start))
+        return any(name.startswith(plain_start) for name in self._by_plain_name)
 
     def schema(self, name: str) -> Schema:
         tool = self.tools.get(name)
@@ -47,13 +47,14 @@ class Toolbox:
         return Schema(tool.schema)
 
     @cached_property
-    def _by_outline(self) -> dict[str, set[str]]:
+    def _by_plain_name(self) -> dict[str, set[str]]:
         names = defaultdict(set)
         for name, tool in self.tools.items():
-            names[_outline(name)].add(name)
-            names[_outline(tool.name)].add(name)  # Without its namespace.
+            names[_plain(name)].add(name)
+            names[_plain(tool.name)].add(name)  # Without its namespace.
         return names
 
 
-def _outline(name: str) -> str:
+def _plain(name: str) -> str:
+    """Return the name without its separators and its letter case."""
     return _SEPARATORS.sub("", name).casefold()

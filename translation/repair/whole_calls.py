@@ -26,7 +26,7 @@ def repair_arguments(draft: Draft) -> list[Fault]:
     call = draft.call
     schema = draft.schema
     faults = []
-    value = arguments.as_they_stand(call.text)
+    value = arguments.if_valid(call.text)
     if value is None:
         try:
             reading = arguments.read(call.pieces, schema)
@@ -50,6 +50,7 @@ def repair_arguments(draft: Draft) -> list[Fault]:
 
 
 def _with_exact_numbers(text: str) -> Json | None:
+    """Parse it again with each number as it was spelt, so that writing the repaired arguments loses no digit."""
     try:
         value: Json = loose_json.loads(text)
     except Unreadable:
