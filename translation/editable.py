@@ -18,6 +18,10 @@ def objects(value: object) -> list[dict[Any, Any]]:
     return [item for item in value if isinstance(item, dict)]
 
 
+def without(holder: Json, *names: str) -> Json:
+    return {name: value for name, value in holder.items() if name not in names}
+
+
 def merged(below: Json, above: Json) -> Json:
     """Return the two objects merged at every depth."""
     result = dict(below)
@@ -51,6 +55,13 @@ class Paths[Key: str]:
         else:
             copy[name] = value
         return copy
+
+    def edited(self, holder: dict[Key, Any], path: tuple[Key, ...], edit: Callable[[Any], Any]) -> dict[Key, Any]:
+        """Return a copy with the value at the path edited, or the same object if there is no value."""
+        value = self.get(holder, path)
+        if not value:
+            return holder
+        return self.replaced(holder, path, edit(value))
 
 
 _PATHS: Paths[Any] = Paths()

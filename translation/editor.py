@@ -42,12 +42,11 @@ class RequestEditor(ABC):
     _EFFORT: ClassVar[Path]
     _SAMPLING: ClassVar[tuple[Path, ...]]
     _OUTPUT_SCHEMA: ClassVar[Path]
-    _TOOLS: ClassVar[Path]
     # Fields that tune or label a request. Without one, the question is still the same.
     _HINTS: ClassVar[tuple[Path, ...]]
     _USER_IDS: ClassVar[tuple[Path, ...]] = ()
     _IMAGES: ClassVar[ImageLayout | None] = None
-    # Objects that hold only reasoning controls, unless the output schema is among them.
+    # Objects that hold reasoning controls. One may also hold the output format, as Messages' `output_config` does.
     _REASONING_OBJECTS: ClassVar[tuple[Path, ...]]
 
     def __init__(self, body: Json, losses: Losses) -> None:
@@ -57,8 +56,8 @@ class RequestEditor(ABC):
     def body(self) -> Json:
         return self._body.json
 
-    @abstractmethod
-    def set_model(self, model: str) -> None: ...
+    def set_model(self, model: str) -> None:
+        self._body.set("model", to=model)
 
     # Fields that a user or a preset names.
 
@@ -82,6 +81,7 @@ class RequestEditor(ABC):
         return self._present(self._SAMPLING)
 
     def reasoning_objects(self) -> Json:
+        """Return the objects that can be dropped whole to say nothing about reasoning, by dotted path."""
         found = self._present(self._REASONING_OBJECTS)
         if self._body.get(*self._OUTPUT_SCHEMA[:-1]) is not None:
             found.pop(self._OUTPUT_SCHEMA[0], None)
@@ -156,7 +156,7 @@ class RequestEditor(ABC):
         """Add one cache marker for the whole request, where the request's writer adds none."""
 
     def move_instructions_to_history(self) -> None:
-        """Where the instructions have a field of their own, make them the first message, if that means the same."""
+        """Move the instructions from their own field to the first message, if that keeps the meaning."""
 
     # Reasoning. Every protocol has an effort. `switch` names a third party's own way to turn reasoning on and off.
 
@@ -182,10 +182,10 @@ class RequestEditor(ABC):
         self.set_effort("none", loss)
 
     def set_reasoning_switch(self, switch: ReasoningSwitch, *, on: bool, defaults: Json) -> None:
-        """Say by the switch what the effort says. `defaults` tell a preset's own fields from the client's."""
+        """Turn the switch on or off, unless the client has set it. `defaults` are the fields that a preset added."""
 
     def withdraw_reasoning_off(self, switch: ReasoningSwitch, loss: str) -> None:
-        """If the client has itself turned the switch off, say that by the effort, which can then be fitted."""
+        """Replace a switch that is off by the effort `none`, which can then be fitted to the model."""
 
     def move_effort(self, switch: ReasoningSwitch) -> None:
         """Move the effort, once it is settled, to where the third party reads it."""
@@ -217,7 +217,7 @@ class RequestEditor(ABC):
         """Say nothing about thinking."""
 
     def is_in_unthinking_tool_loop(self) -> bool:
-        """Return whether the history ends in a tool loop that the protocol allows no thinking to join."""
+        """Return whether the history ends in a tool loop that began without thinking, which must then stay off."""
         return False
 
     # Tools.
@@ -225,7 +225,7 @@ class RequestEditor(ABC):
     @property
     def tools(self) -> object:
         """The tools' declarations, as they are sent."""
-        return self._body.get(*self._TOOLS)
+        return self._body.get("tools")
 
     @property
     @abstractmethod
@@ -253,14 +253,14 @@ class RequestEditor(ABC):
             return False
         chosen = [tool for tool in objects(self.tools) if self._tool_name(tool) == name]
         if chosen:
-            self._body.set(*self._TOOLS, to=chosen, loss=loss)
+            self._body.set("tools", to=chosen, loss=loss)
         return bool(chosen)
 
     @abstractmethod
     def _chosen_tool_name(self) -> object: ...
 
-    @abstractmethod
-    def _tool_name(self, tool: dict[Any, Any]) -> object: ...
+    def _tool_name(self, tool: dict[Any, Any]) -> object:
+        return tool.get("name")
 
     # Schemas and JSON output.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from crosswire.protocol import Json, jsonio
-from crosswire.translation.editable import objects
+from crosswire.translation.editable import objects, without
 
 _PART_LISTS = ("content", "output")  # A tool result holds parts of its own.
 _NOT_TURNS = ("system", "developer")
@@ -32,7 +32,7 @@ class ImageLayout:
             for part_number, part in enumerate(_parts(item)):
                 place = (item_number, part_number)
                 for image in self._images_in(part):
-                    yield Image(_digest(image), place, is_new=place >= newest)
+                    yield Image(image_digest(image), place, is_new=place >= newest)
 
     def with_markers(self, items: list[Any], is_rejected: Callable[[int], bool], marker: str) -> list[Any]:
         """Return the history with the marker in place of each earlier image whose digest is rejected."""
@@ -52,7 +52,7 @@ class ImageLayout:
     def _marked(self, part: Any, is_rejected: Callable[[int], bool], marker: str) -> Any:
         if _parts(part):
             return _with_parts(part, [self._marked(inner, is_rejected, marker) for inner in _parts(part)])
-        if not self._images_in(part) or not is_rejected(_digest(part)):
+        if not self._images_in(part) or not is_rejected(image_digest(part)):
             return part
         text = {"type": self.text_type, "text": marker}
         if "cache_control" in part:
@@ -60,9 +60,9 @@ class ImageLayout:
         return text
 
 
-def _digest(image: Json) -> int:
+def image_digest(image: dict[Any, Any]) -> int:
     """A cache marker moves from turn to turn, so it does not count."""
-    return hash(jsonio.dumps({name: value for name, value in image.items() if name != "cache_control"}))
+    return hash(jsonio.dumps(without(image, "cache_control")))
 
 
 def _parts(holder: object) -> list[Any]:
@@ -81,7 +81,8 @@ def _with_parts(holder: Json, parts: list[Any]) -> Json:
 def _start_of_newest_turn(items: list[Any]) -> tuple[int, int]:
     """The newest turn is the user's last message, or the tool results at the end.
 
-    After a rejection no reply is added, so a user who writes again must make what came before an earlier turn.
+    A rejected request gets no reply. When the user writes again, the rejected message must count as an earlier turn,
+    or its image would be rejected for ever.
     """
     turns = [number for number, item in enumerate(items) if _value(item, "role") not in _NOT_TURNS]
     if not turns:

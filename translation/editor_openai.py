@@ -9,7 +9,7 @@ from crosswire.translation.editor import RequestEditor, SchemaEdit
 from crosswire.translation.rules import caching
 
 type SharedKey = Literal[
-    "model", "cache_control", "tools", "tool_choice", "parallel_tool_calls", "type", "function", "name", "parameters",
+    "cache_control", "tools", "tool_choice", "parallel_tool_calls", "type", "function", "name", "parameters",
     "temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "reasoning", "effort", "summary",
     "thinking", "stream_options", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "store", "user",
     "metadata", "safety_identifier", "service_tier", "seed", "enable_thinking", "chat_template_kwargs",
@@ -36,7 +36,6 @@ _PATHS: Paths[SharedKey] = Paths()
 
 
 class OpenAIEditor(RequestEditor, ABC):
-    _TOOLS: ClassVar[_Path] = ("tools",)
     _SAMPLING: ClassVar[tuple[_Path, ...]] = (
         ("temperature",),
         ("top_p",),
@@ -52,9 +51,6 @@ class OpenAIEditor(RequestEditor, ABC):
     def _shared(self) -> EditableBody[SharedKey]:
         """The body, typed with the keys that both protocols have."""
         return self._body
-
-    def set_model(self, model: str) -> None:
-        self._shared.set("model", to=model)
 
     def hints(self) -> Json:
         hints = super().hints()
@@ -100,7 +96,4 @@ class OpenAIEditor(RequestEditor, ABC):
         if isinstance(tool.get("tools"), list):  # A namespace.
             inner = [self._with_edited_schemas(each, edit) for each in objects(tool["tools"])]
             return _PATHS.replaced(tool, ("tools",), inner)
-        schema = _PATHS.get(tool, self._SCHEMA_IN_TOOL)
-        if not schema:
-            return tool
-        return _PATHS.replaced(tool, self._SCHEMA_IN_TOOL, edit(schema))
+        return _PATHS.edited(tool, self._SCHEMA_IN_TOOL, edit)

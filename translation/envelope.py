@@ -4,11 +4,11 @@ An envelope holds one piece of reasoning:
 
     crosswire.<version>.<kind>.<issuer>.<base64 of a JSON object>
 
-A bundle holds all those of a turn, for a client that keeps one blob a turn, and only if it is base64:
+A bundle holds all the reasoning of a turn. It is for Gemini's clients, which keep one base64 blob a turn:
 
     base64 of  crosswire.<version>.<kind>.<issuer>.{"reasoning": [{"calls_before": 0, "text": "", "state": {}}]}
 
-The kind is the issuer's protocol, or `compaction`. An envelope is a label, not a secret.
+The kind is the issuer's protocol, or `compaction`. Nothing here is encrypted.
 """
 
 from base64 import urlsafe_b64decode
@@ -73,7 +73,7 @@ def unseal(blob: str, kind: str, issuer: str) -> Json | None:
 
 
 def bundle(pieces: list[Piece], *, labelled_like: str) -> str:
-    """The kind and the issuer are those of the envelope `labelled_like`."""
+    """The bundle gets the kind and the issuer of `labelled_like`, which is an envelope."""
     label = labelled_like[: labelled_like.rindex(".") + 1]
     content: _Bundle = {"reasoning": pieces}
     return b2a_base64(label.encode() + jsonio.dumps(content), newline=False).decode()

@@ -10,7 +10,7 @@ from crosswire.protocol import Json, WireError, jsonio
 OVERFLOW = "context_length_exceeded"
 NO_CREDIT = "insufficient_quota"
 BAD_KEY = "invalid_api_key"
-BAD_TOOL_CALL = "tool_use_failed"  # The model's slip, so another try may well succeed. The word is Groq's.
+BAD_TOOL_CALL = "tool_use_failed"  # Groq's code for a malformed call. Another try may well succeed.
 
 _OVERFLOW_WORDING = re.compile(
     r"(prompt|input) (is )?too long|context[ _]length[ _]exceeded|maximum (context|prompt) length"
@@ -58,19 +58,19 @@ class Failure(Exception):
     retry_after: float | None = None
     # The provider's own error object, so that a client of the same protocol keeps its other fields.
     original: Json | None = None
-    names: tuple[str, ...] = ()  # Each code and type that the provider gave it, from which its cause is told.
+    names: tuple[str, ...] = ()  # The provider's codes and types for it. Failover reads the cause from them.
 
     def __str__(self) -> str:
         return self.message
 
 
 def bad_request(path: str, reason: str) -> Failure:
-    """For what would change the answer if it were dropped."""
+    """Refuse a part of a request that cannot be carried, and would change the answer if it were dropped."""
     return Failure(400, f"{path}: {reason}", param=path)
 
 
 def broken_reply(reason: object) -> Failure:
-    """Inside a stream, OpenCode decides by the wording whether to try again, and it knows the number."""
+    """The message has the status in it, since OpenCode retries an error in a stream only if it finds one there."""
     return Failure(502, f"The provider's reply is broken (502): {reason}")
 
 
@@ -81,7 +81,7 @@ def bad_tool_call(reason: str) -> Failure:
 
 
 def shorten(text: str, limit: int) -> str:
-    """Cuts between words only. A key in the text is then whole, so that it can be redacted, or gone."""
+    """Cut between words only, since half of an API key would escape redaction."""
     if len(text) <= limit:
         return text
     whole_words = _UP_TO_LAST_GAP.match(text, 0, limit + 1)
@@ -91,14 +91,14 @@ def shorten(text: str, limit: int) -> str:
 
 
 def is_error(payload: Json) -> bool:
-    """For what came under HTTP 200."""
+    """Return whether a body or an event that came under HTTP 200 is an error."""
     status = payload.get("base_resp")  # MiniMax's, on every reply.
     failed = isinstance(status, dict) and status.get("status_code")
     return bool(failed or payload.get("error") or "error" in (payload.get("type"), payload.get("object")))
 
 
 def not_a_reply(payload: Json, expected: str) -> Failure:
-    """What stands in a reply's place often says why."""
+    """Return the error for a body that is no reply, with its own message if it has one."""
     if any(isinstance(payload.get(name), str) for name in _MESSAGE_FIELDS):
         return read_error(payload)
     return broken_reply(f"it is not {expected}")
@@ -120,7 +120,7 @@ def read_error(payload: Any, status: int = 200) -> Failure:
     failure = Failure(status, _message(inner), _text(inner, "code"), _text(inner, "param"))
     kind = _text(inner, "type")
     failure.names = _names(inner)
-    _add_hosts_error(inner, failure)
+    _add_openrouter_cause(inner, failure)
     if status < 400:
         failure.status = _stated_status(outer, inner) or _status_by_name(failure.code, kind)
     if failure.status != 429 and _OVERFLOW_WORDING.search(f"{failure.code} {kind} {failure.message[:4000]}"):
@@ -128,14 +128,14 @@ def read_error(payload: Any, status: int = 200) -> Failure:
         failure.code = OVERFLOW
     if inner is outer.get("error"):
         failure.original = inner
-    if failure.code == BAD_TOOL_CALL or failure.message.startswith(_BAD_TOOL_CALL_WORDING):
+    if failure.message.startswith(_BAD_TOOL_CALL_WORDING):
         failure.code = BAD_TOOL_CALL
-    _read_details(inner, failure)
+    _read_google_details(inner, failure)
     return failure
 
 
-def _add_hosts_error(error: Json, failure: Failure) -> None:
-    """OpenRouter keeps the real cause apart: the body that the model's host sent, mostly JSON within a string."""
+def _add_openrouter_cause(error: Json, failure: Failure) -> None:
+    """OpenRouter gives the real cause in `metadata.raw`: the body that the model's host sent, often as a string."""
     metadata = error.get("metadata")
     if not isinstance(metadata, dict) or not metadata.get("raw"):
         return
@@ -148,7 +148,7 @@ def _add_hosts_error(error: Json, failure: Failure) -> None:
     failure.code = failure.code or _text(hosts_error, "code")
     failure.param = failure.param or _text(hosts_error, "param")
     failure.names += _names(hosts_error)
-    _read_details(hosts_error, failure)
+    _read_google_details(hosts_error, failure)
 
 
 def _names(error: Json) -> tuple[str, ...]:
@@ -159,10 +159,14 @@ def _names(error: Json) -> tuple[str, ...]:
 
 
 def _error_within(outer: Json) -> Json:
-    return next((outer[key] for key in ("error", "base_resp", "detail") if isinstance(outer.get(key), dict)), outer)
+    for key in ("error", "base_resp", "detail"):
+        inner = outer.get(key)
+        if isinstance(inner, dict):
+            return inner
+    return outer
 
 
-def _read_details(error: Json, failure: Failure) -> None:
+def _read_google_details(error: Json, failure: Failure) -> None:
     """Google sends no `retry-after` header, and answers a bad key with a 400. Both show only here."""
     details = error.get("details")
     if not isinstance(details, list):

@@ -1,6 +1,6 @@
 """Reads a provider's list of models. The base class reads OpenAI's, with what other hosts have added to it.
 
-Nothing in a list is taken for granted: an entry that cannot be read is left out, and so is a fact.
+An entry or a figure that cannot be read is left out.
 """
 
 import math
@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from crosswire.protocol import Json, WireError
+from crosswire.translation.editable import Paths
 
-_NAME = re.compile(r"[!-~]([ -~]{0,198}[!-~])?")  # It ends up in terminals, and in clients' settings.
+_NAME = re.compile(r"[!-~]([ -~]{0,198}[!-~])?")  # Printable ASCII only: it is shown in terminals.
 # OpenAI's own list, and many others, tell a model's kind by its name alone.
 _OTHER_KINDS = re.compile(
     r"embed|rerank|moderation|whisper|transcribe|realtime|dall-e|davinci|babbage|turbo-instruct"
@@ -26,6 +27,7 @@ _WINDOW_PATHS = (
     "meta.n_ctx",  # llama.cpp. Its `n_ctx_train` is not what the server was started with.
 )
 _MILLION = 1_000_000
+_PATHS: Paths[str] = Paths()
 
 
 class ListedModel(NamedTuple):
@@ -75,11 +77,7 @@ def is_named_as_chat(name: str) -> bool:
 
 
 def value_at(holder: object, path: str) -> object:
-    for key in path.split("."):
-        if not isinstance(holder, dict):
-            return None
-        holder = holder.get(key)
-    return holder
+    return _PATHS.get(holder, tuple(path.split(".")))
 
 
 def text_at(holder: object, path: str) -> str:

@@ -17,7 +17,7 @@ from crosswire.translation.rules import ids
 class Relay(StreamWriter, ABC):
     """Holds a stream's opening events until its first content, so that another provider can still take over.
 
-    It hears `finish` after its last `forward`.
+    `finish` is called after the last `forward`.
     """
 
     def __init__(self, reply: Reply, progress: Progress, exchange: ExchangeState) -> None:
@@ -46,11 +46,11 @@ class Relay(StreamWriter, ABC):
         return False
 
     def settle(self, payload: Json, data: bytes) -> bytes:
-        """Does to an event what cannot wait until later ones have been read. It is forwarded afterwards."""
+        """Make the edits that depend on the reader's present state, before the event is held back."""
         return data
 
     def corrected_events(self, events: list[Json], corrections: Corrections) -> list[Json]:
-        """Takes the events that the client has yet to get, up to the reply's end."""
+        """Return the events that were held back, up to the reply's end, with the repairs made in them."""
         return events
 
     def correct_whole(self, payload: Json, corrections: Corrections) -> None:

@@ -11,7 +11,7 @@ from crosswire.translation.failure import Failure
 class ResponseParts(NamedTuple):
     """A response, taken apart so that what other responses repeat is stored only once."""
 
-    head: Json  # All but the following.
+    head: Json  # The response without `outputs` and `echoed`.
     outputs: list[Any]
     echoed: Json  # The large fields that it repeats from its request.
 

@@ -72,7 +72,7 @@ def drop_user_id(request: wire.Request, exchange: ExchangeState) -> None:
 
 
 def put_limit(body: wire.Request, limit: int | None, exchange: ExchangeState) -> None:
-    """Anthropic demands one."""
+    """Anthropic demands a limit."""
     if limit is None:
         limit = exchange.target.default_max_tokens
     body["max_tokens"] = limit
@@ -90,7 +90,7 @@ def put_user(body: wire.Request, user: str | None) -> None:
 
 
 def put_stops(body: wire.Request, wanted: list[str], exchange: ExchangeState) -> None:
-    """Anthropic refuses a stop sequence of white space alone, so such a one is enforced in the reply."""
+    """Anthropic refuses a stop sequence of white space alone, so that is enforced in the reply."""
     accepted = [stop for stop in wanted if not stop.isspace()]
     if accepted:
         body["stop_sequences"] = accepted

@@ -18,7 +18,7 @@ from crosswire.translation.editor import (
 from crosswire.translation.editor_images import ImageLayout
 
 type _Key = Literal[
-    "model", "max_tokens", "temperature", "top_p", "top_k", "metadata", "service_tier", "diagnostics", "safeguards",
+    "max_tokens", "temperature", "top_p", "top_k", "metadata", "service_tier", "diagnostics", "safeguards",
     "context_management", "edits", "output_config", "effort", "format", "schema", "output_format",
     "thinking", "type", "budget_tokens", "display", "block_binding",
     "tools", "name", "input_schema", "strict", "tool_choice", "disable_parallel_tool_use",
@@ -46,14 +46,10 @@ class MessagesEditor(RequestEditor):
     _EFFORT: ClassVar[_Path] = ("output_config", "effort")
     _SAMPLING: ClassVar[tuple[_Path, ...]] = (("temperature",), ("top_p",), ("top_k",))
     _OUTPUT_SCHEMA: ClassVar[_Path] = ("output_config", "format", "schema")
-    _TOOLS: ClassVar[_Path] = ("tools",)
     _IMAGES = ImageLayout(history="messages", image_type="image", text_type="text")
     _HINTS: ClassVar[tuple[_Path, ...]] = (("metadata",), ("service_tier",), ("thinking", "display"), *_VENDOR_FIELDS)
     _USER_IDS: ClassVar[tuple[_Path, ...]] = (("metadata", "user_id"),)
     _REASONING_OBJECTS: ClassVar[tuple[_Path, ...]] = (("thinking",), ("output_config",))
-
-    def set_model(self, model: str) -> None:
-        self._body.set("model", to=model)
 
     def drop_vendor_fields(self, loss: str) -> None:
         for path in _VENDOR_FIELDS:
@@ -68,7 +64,7 @@ class MessagesEditor(RequestEditor):
             self._body.remove("top_p", loss="the model takes temperature or top_p, not both")
 
     def asks_for_reasoning(self, switch: ReasoningSwitch) -> bool | None:
-        """The effort does not say: here it also governs a reply without thinking."""
+        """The effort does not tell, since Messages also applies it to a reply without thinking."""
         if self.thinking_mode is None:
             return None
         return self.thinking_mode != "off"
@@ -118,7 +114,7 @@ class MessagesEditor(RequestEditor):
             self._body.set("context_management", "edits", to=others or None, loss=loss)
 
     def is_in_unthinking_tool_loop(self) -> bool:
-        """Only a loop's first reply need think, so all of its replies are looked at."""
+        """A loop has thinking if any of its replies does, since only the first one has to."""
         in_loop = False
         for message in reversed(self._body.objects("messages")):
             if message.get("role") != "assistant":
@@ -159,16 +155,8 @@ class MessagesEditor(RequestEditor):
     def _chosen_tool_name(self) -> object:
         return self._body.get("tool_choice", "name")
 
-    def _tool_name(self, tool: _Object) -> object:
-        return tool.get("name")
-
     def edit_tool_schemas(self, edit: SchemaEdit, loss: str) -> None:
-        def edit_tool(tool: _Object) -> _Object:
-            if not tool.get("input_schema"):
-                return tool
-            return _PATHS.replaced(tool, ("input_schema",), edit(tool["input_schema"]))
-
-        self._body.edit_each("tools", edit_tool, loss)
+        self._body.edit_each("tools", lambda tool: _PATHS.edited(tool, ("input_schema",), edit), loss)
 
     def edit_strict_tool_schemas(self, edit: Callable[[Json], Json | None], loss: str) -> None:
         def edit_tool(tool: _Object) -> _Object:

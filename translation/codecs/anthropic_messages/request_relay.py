@@ -7,6 +7,7 @@ from typing import Any
 from crosswire.protocol import Json
 from crosswire.translation import envelope
 from crosswire.translation.conversation import Text
+from crosswire.translation.editable import objects, without
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import argument_names, history, ids, image_types, reasoning
 
@@ -35,9 +36,8 @@ def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
 
 def blocks_in(holders: list[Json]) -> Iterator[Json]:
     for holder in holders:
-        content = holder.get("content")
-        if isinstance(content, list):
-            blocks = [block for block in content if isinstance(block, dict)]
+        blocks = objects(holder.get("content"))
+        if blocks:
             yield from blocks
             yield from blocks_in(blocks)
 
@@ -145,5 +145,5 @@ def _text_for_this_provider(block: Json, path: str, exchange: ExchangeState) -> 
         return []
     if block.get("citations") and envelope.PREFIX in str(block["citations"]):
         exchange.losses.add(path, "citations from another vendor's search cannot be replayed")
-        return [{name: value for name, value in block.items() if name != "citations"}]
+        return [without(block, "citations")]
     return [block]

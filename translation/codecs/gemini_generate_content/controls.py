@@ -87,7 +87,7 @@ def put_limit(body: wire.Request, limit: int | None) -> None:
 
 
 def put_sampling(body: wire.Request, request: Sampling) -> None:
-    """Pops them from the client's request."""
+    """The values are popped from the client's request."""
     temperature = request.pop("temperature", None)
     if temperature is not None:
         _config(body)["temperature"] = temperature
@@ -97,7 +97,7 @@ def put_sampling(body: wire.Request, request: Sampling) -> None:
 
 
 def put_stops(body: wire.Request, wanted: list[str], exchange: ExchangeState) -> None:
-    """Those beyond what Google takes are enforced in the reply."""
+    """Stop sequences past the number that Google takes are enforced in the reply."""
     if wanted:
         _config(body)["stopSequences"] = wanted[:_MAX_STOP_SEQUENCES]
     exchange.stops = wanted[_MAX_STOP_SEQUENCES:]

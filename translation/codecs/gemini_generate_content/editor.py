@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any, ClassVar, Literal, cast
 
-from crosswire.protocol import Json, jsonio
+from crosswire.protocol import Json
 from crosswire.translation.editable import EditableBody, Paths, objects
 from crosswire.translation.editor import (
     SCHEMA_IN_PROMPT,
@@ -15,7 +15,7 @@ from crosswire.translation.editor import (
     SchemaEdit,
     demand_for_json,
 )
-from crosswire.translation.editor_images import Image
+from crosswire.translation.editor_images import Image, image_digest
 
 from . import files, signatures
 from .controls import BUDGETS
@@ -47,7 +47,6 @@ class GeminiEditor(RequestEditor):
     _EFFORT: ClassVar[_Path] = (*_THINKING, "thinkingLevel")
     _SAMPLING: ClassVar[tuple[_Path, ...]] = tuple(("generationConfig", name) for name in _SAMPLING_FIELDS)
     _OUTPUT_SCHEMA: ClassVar[_Path] = ("generationConfig", "responseJsonSchema")
-    _TOOLS: ClassVar[_Path] = ("tools",)
     _HINTS: ClassVar[tuple[_Path, ...]] = (("labels",), ("serviceTier",), ("generationConfig", "seed"))
     _REASONING_OBJECTS: ClassVar[tuple[_Path, ...]] = (_THINKING,)
 
@@ -62,9 +61,6 @@ class GeminiEditor(RequestEditor):
         if _PATHS.get(fields, _BUDGET) is not None or _PATHS.get(fields, self._EFFORT) is not None:
             self.set_effort(None)
         super().override(fields)
-
-    def reasoning_objects(self) -> Json:
-        return self._present(self._REASONING_OBJECTS)
 
     @property
     def effort(self) -> object:
@@ -116,8 +112,10 @@ class GeminiEditor(RequestEditor):
 
     def keep_only_chosen_tool(self, loss: str) -> bool:
         name = self._chosen_tool_name()
+        if not name:
+            return False
         functions = [each for tool in self._body.objects("tools") for each in objects(tool.get("functionDeclarations"))]
-        chosen = [function for function in functions if name and self._tool_name(function) == name]
+        chosen = [function for function in functions if self._tool_name(function) == name]
         if chosen:
             only_tool: _Object = {"functionDeclarations": chosen}
             self._body.set("tools", to=[only_tool], loss=loss)
@@ -129,22 +127,11 @@ class GeminiEditor(RequestEditor):
             return names[0]
         return None
 
-    def _tool_name(self, tool: _Object) -> object:
-        return tool.get("name")
-
     def edit_tool_schemas(self, edit: SchemaEdit, loss: str) -> None:
-        def edit_function(function: _Object) -> _Object:
-            if not function.get("parametersJsonSchema"):
-                return function
-            return _PATHS.replaced(function, ("parametersJsonSchema",), edit(function["parametersJsonSchema"]))
+        def edit_functions(functions: object) -> list[_Object]:
+            return [_PATHS.edited(function, ("parametersJsonSchema",), edit) for function in objects(functions)]
 
-        def edit_tool(tool: _Object) -> _Object:
-            functions = [edit_function(function) for function in objects(tool.get("functionDeclarations"))]
-            if not functions:
-                return tool
-            return _PATHS.replaced(tool, ("functionDeclarations",), functions)
-
-        self._body.edit_each("tools", edit_tool, loss)
+        self._body.edit_each("tools", lambda tool: _PATHS.edited(tool, ("functionDeclarations",), edit_functions), loss)
 
     def drop_json_output(self, loss: str) -> None:
         self._body.remove("generationConfig", "responseMimeType", loss=loss)
@@ -200,13 +187,13 @@ class GeminiEditor(RequestEditor):
         return False
 
     def images(self) -> list[Image]:
-        """An image is new if it is in the last content. After a rejection, a user's next words come in another."""
+        """An image is new if it is in the last content. What a user writes after a rejection is a new content."""
         contents = self._body.objects("contents")
         found = []
         for number, content in enumerate(contents):
             for place, part in enumerate(_parts(content)):
                 for image in _images_in(part):
-                    found.append(Image(_digest(image), (number, place), is_new=number == len(contents) - 1))
+                    found.append(Image(image_digest(image), (number, place), is_new=number == len(contents) - 1))
         return found
 
     def replace_earlier_images(self, is_rejected: Callable[[int], bool], marker: str, loss: str) -> None:
@@ -233,16 +220,12 @@ def _images_in(part: _Object) -> list[_Object]:
     return [each for each in (part, *_media_in_result(part)) if files.kind_of(cast(Json, each)) == "image"]
 
 
-def _digest(image: _Object) -> int:
-    return hash(jsonio.dumps(image))
-
-
 def _with_markers(content: _Object, is_rejected: Callable[[int], bool], marker: str) -> _Object:
     """A function's response holds no text parts, so the markers for its images follow the responses."""
     parts: list[_Object] = []
     markers: list[_Object] = []
     for part in _parts(content):
-        rejected = [image for image in _images_in(part) if is_rejected(_digest(image))]
+        rejected = [image for image in _images_in(part) if is_rejected(image_digest(image))]
         if not rejected:
             parts.append(part)
         elif "functionResponse" in part:

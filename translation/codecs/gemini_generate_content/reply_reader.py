@@ -33,7 +33,7 @@ class Reader(ReplyReader):
         self._has_final_usage = False
         self._calls = 0
         self._text: list[str] = []  # Citations point into it.
-        self._passage_start = 0  # The first of those pieces that is in the latest block of text.
+        self._passage_start = 0  # Where the latest block of text begins in `_text`.
         self._grounding: wire.GroundingMetadata = {}
         self._part_starts: dict[int, int] = {}
 
@@ -49,7 +49,7 @@ class Reader(ReplyReader):
 
     def event(self, payload: Json) -> None:
         text = _only_text(payload)
-        if text is not None and self._text and not self._reason:  # Once a token: no model here.
+        if text is not None and self._text and not self._reason:  # This runs for every token, so it skips validation.
             self._unread_usage = payload.get("usageMetadata")
             self._text.append(text)
             self.blocks.delta("text", _TEXT, text)

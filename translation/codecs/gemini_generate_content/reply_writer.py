@@ -72,7 +72,7 @@ def _status_name(failure: Failure) -> str:
 
 
 def _wants_thoughts(request: Json) -> bool:
-    """A client that did not ask for them may take them for the answer."""
+    """A client that did not ask for thoughts may take them for the answer."""
     thinking = spelling.generation_config(request).get("thinkingConfig")
     return isinstance(thinking, dict) and thinking.get("includeThoughts") is True
 
@@ -95,7 +95,7 @@ def _calls(reply: Reply) -> list[wire.Part]:
 
 
 def _signature(reply: Reply) -> str:
-    """One for the whole turn: Gemini CLI returns only that of the first call."""
+    """Return one signature for the whole turn, since Gemini CLI sends back only the first call's."""
     pieces: list[envelope.Piece] = []
     latest_envelope = ""
     native = ""
@@ -170,7 +170,7 @@ class Writer(StreamWriter):
         super().__init__(reply, progress)
         self._chunks = Chunks(self)
         self._shows_thoughts = _wants_thoughts(reply.request)
-        self._has_written: set[bool] = set()  # Text, and thoughts.
+        self._kinds_written: set[str] = set()
         self._before_token = b""  # Empty while the open block is not shown.
         self._after_token = b""
 
@@ -181,13 +181,15 @@ class Writer(StreamWriter):
         if not is_shown or not block.pieces:
             return
         part: wire.Part = {"text": _HOLE}
+        kind = "text"
         if is_thought:
             part["thought"] = True
+            kind = "thought"
         template = jsonio.dumps(_chunk(self.reply, _candidate([part])))
         self._before_token, _, self._after_token = template.rpartition(jsonio.dumps(_HOLE))
-        if is_thought in self._has_written:
+        if kind in self._kinds_written:
             self.delta(block, grounding.BETWEEN_BLOCKS)
-        self._has_written.add(is_thought)
+        self._kinds_written.add(kind)
 
     def delta(self, block: Block, text: str) -> None:
         if self._before_token:

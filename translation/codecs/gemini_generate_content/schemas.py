@@ -15,7 +15,7 @@ _UPPER_CASE_TYPES = (b'"OBJECT"', b'"ARRAY"', b'"STRING"', b'"INTEGER"', b'"NUMB
 
 
 def read(json_schema: Json | None, openapi_schema: Json | None) -> Json | None:
-    """Takes the two fields in which a request may give one schema."""
+    """A request may give a schema in either of two fields."""
     schema = json_schema or openapi_schema
     if not schema:
         return None
@@ -45,7 +45,7 @@ def _converted(schema: Any) -> Any:
     if "example" in node:
         node["examples"] = [node.pop("example")]
     _order_properties(node)
-    _type_the_enum(node)
+    _convert_enum(node)
     if node.pop("nullable", False):
         return _or_null(node)
     return node
@@ -86,7 +86,7 @@ def _order_properties(node: Json) -> None:
         node["properties"] = {name: properties[name] for name in map(str, order) if name in properties} | properties
 
 
-def _type_the_enum(node: Json) -> None:
+def _convert_enum(node: Json) -> None:
     """Gemini's enums list even numbers as text."""
     if node.get("format") == "enum":
         del node["format"]
@@ -107,7 +107,7 @@ def _or_null(node: Json) -> Json:
 
 
 def is_closed(schema: Any) -> bool:
-    """Whether each object forbids other properties. Google enforces any schema, but other vendors only such a one."""
+    """Whether each object forbids other properties. Other vendors enforce no schema that allows them."""
     if isinstance(schema, list):
         return all(map(is_closed, schema))
     if not isinstance(schema, dict):

@@ -6,7 +6,7 @@ part            a whole signed part, in which one of Google's own tools was call
 """
 
 from crosswire.protocol import Json
-from crosswire.translation.editable import Paths
+from crosswire.translation.editable import Paths, without
 
 # Gemini 3 rejects a turn whose first call is not signed, and takes this for a call that it did not make.
 STAND_IN = "skip_thought_signature_validator"
@@ -42,4 +42,4 @@ def unsigned(part: Json) -> Json:
     """The part without its signature. A call gets the stand-in."""
     if "functionCall" in part:
         return part | {"thoughtSignature": STAND_IN}
-    return {name: value for name, value in part.items() if name != "thoughtSignature"}
+    return without(part, "thoughtSignature")

@@ -1,4 +1,4 @@
-"""Puts a request in its official spelling, so that the rest of the codec need know no other.
+"""Puts a request in its official spelling, so that the rest of the codec has only one to read.
 
 Google reads JSON as protobuf does: a field is in camelCase or snake_case, an enum in either case, null is absence, and
 one item may stand for a list of one. Its own SDK mixes these. Keys that the user chose, as in a call's arguments, stay.
@@ -19,7 +19,7 @@ _LONGEST_NAME = 64
 
 def camel_case(name: str) -> str:
     if len(name) > _LONGEST_NAME:
-        return name  # It is no field's, and would fill the cache.
+        return name  # No field has so long a name, and it would fill the cache.
     return _joined_words(name)
 
 
@@ -88,7 +88,7 @@ def official(payload: Json) -> Json:
 
 
 def generation_config(payload: Json) -> Json:
-    """That of a request in any spelling, without the cost of respelling its history."""
+    """Return a request's `generationConfig` in its official spelling, without the cost of respelling the history."""
     config = payload.get("generationConfig") or payload.get("generation_config")
     respelled = official({"generationConfig": config}).get("generationConfig")
     if isinstance(respelled, dict):

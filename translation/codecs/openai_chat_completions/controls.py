@@ -32,35 +32,35 @@ def take_reasoning(request: wire.Request, exchange: ExchangeState) -> tuple[str 
 
     Many apps send another vendor's control here in place of `reasoning_effort`.
     """
-    wishes = [_read_wish(name, request.pop(name, None), exchange) for name in OTHER_REASONING_FIELDS]
-    wish = next((each for each in wishes if each), None)
+    given = [_read_other_control(name, request.pop(name, None), exchange) for name in OTHER_REASONING_FIELDS]
+    other = next((each for each in given if each), None)
     effort = request.pop("reasoning_effort", None)
-    if not wish:
+    if not other:
         return effort, False
-    if wish.effort == "none":
+    if other.effort == "none":
         return "none", False
-    return effort or wish.effort, wish.shows_text
+    return effort or other.effort, other.shows_text
 
 
-class _Wish(NamedTuple):
+class _Reasoning(NamedTuple):
     effort: str
     shows_text: bool = True
 
 
-def _read_wish(name: str, given: object, exchange: ExchangeState) -> _Wish | None:
+def _read_other_control(name: str, given: object, exchange: ExchangeState) -> _Reasoning | None:
     match given:
         case None:
             return None
         case False | {"type": "disabled"} | {"enabled": False}:
-            return _Wish("none")
+            return _Reasoning("none")
         case {"effort": str(effort), **rest}:
-            return _Wish(effort, shows_text=not rest.get("exclude"))
+            return _Reasoning(effort, shows_text=not rest.get("exclude"))
         case {"budget_tokens": int(tokens), **rest} | {"max_tokens": int(tokens), **rest} if tokens > 0:
-            return _Wish(effort_for_budget(tokens, name, exchange.losses), shows_text=not rest.get("exclude"))
+            return _Reasoning(effort_for_budget(tokens, name, exchange.losses), shows_text=not rest.get("exclude"))
         case {"type": "enabled" | "adaptive", **rest} | {"enabled": True, **rest}:
-            return _Wish("medium", shows_text=not rest.get("exclude"))
+            return _Reasoning("medium", shows_text=not rest.get("exclude"))
         case True:
-            return _Wish("medium")
+            return _Reasoning("medium")
     exchange.losses.add(name, "this is not a reasoning control that is known")
     return None
 
@@ -82,7 +82,7 @@ def put_limit(body: wire.Request, limit: int | None) -> None:
 
 
 def put_stops(body: wire.Request, wanted: list[str], exchange: ExchangeState) -> None:
-    """Those beyond what the provider takes are enforced in the reply."""
+    """Stop sequences past the number that the provider takes are enforced in the reply."""
     most = exchange.target.max_stop_sequences
     if wanted[:most]:
         body["stop"] = wanted[:most]
@@ -90,7 +90,7 @@ def put_stops(body: wire.Request, wanted: list[str], exchange: ExchangeState) ->
 
 
 def put_effort(body: wire.Request, effort: str | None) -> None:
-    """A summary needs no asking for: Chat providers send whatever reasoning they have."""
+    """No summary is asked for: Chat providers send whatever reasoning they have."""
     if effort:
         body["reasoning_effort"] = effort
 

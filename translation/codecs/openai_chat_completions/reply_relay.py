@@ -15,14 +15,14 @@ from . import reply_repair
 
 
 class _CallPiece(NamedTuple):
-    call: Block  # Its id is as the client is to have it.
+    call: Block  # It has the id that the client is to get.
     is_first: bool
 
 
 class ChatRelay(Relay):
     def __init__(self, reply: Reply, progress: Progress, exchange: ExchangeState) -> None:
         super().__init__(reply, progress, exchange)
-        self._calls: dict[Block, Json] = {}  # Each with the fields of its pieces.
+        self._calls: dict[Block, Json] = {}  # For each call, the provider's fields from all its pieces.
         self._pieces: list[_CallPiece] = []  # One for each of the `tool_calls` in the event at hand.
         self._hides_usage = exchange.target.needs_usage and not _asks_for_usage(exchange.payload)
 
@@ -49,7 +49,7 @@ class ChatRelay(Relay):
             self.events.append((b"", data))
             return
         self.held.append((b"", data))
-        if any(_says_something(choice) for choice in payload.get("choices") or ()):
+        if reply_repair.has_ending(payload) or not reply_repair.says_nothing(payload):
             self._release()
 
     def finish(self) -> None:
@@ -90,7 +90,7 @@ class ChatRelay(Relay):
         return calls
 
     def _put_call_ids(self, payload: Json, holder: str) -> bool:
-        """Says whether any had to change."""
+        """Write the ids that the client is to get into the payload. Return whether any had to change."""
         calls: list[Json] = []
         for choice in payload.get("choices") or ():
             if not choice.get("index"):
@@ -113,8 +113,3 @@ class ChatRelay(Relay):
 def _asks_for_usage(request: Json) -> bool:
     options = request.get("stream_options")
     return isinstance(options, dict) and bool(options.get("include_usage"))
-
-
-def _says_something(choice: Json) -> bool:
-    delta = choice.get("delta") or {}
-    return bool(choice.get("finish_reason")) or any(value for name, value in delta.items() if name != "role")

@@ -2,7 +2,7 @@
 
 from crosswire.protocol import Json
 from crosswire.translation.conversation import Tool
-from crosswire.translation.editable import objects
+from crosswire.translation.editable import objects, without
 from crosswire.translation.repair.corrections import Corrections, TextField
 
 
@@ -18,6 +18,10 @@ def says_nothing(chunk: Json) -> bool:
     return not any(value for delta in deltas for name, value in delta.items() if name != "role")
 
 
+def has_ending(chunk: Json) -> bool:
+    return any(choice.get("finish_reason") for choice in chunk.get("choices") or ())
+
+
 def correct_whole(completion: Json, corrections: Corrections, calls: list[Json]) -> None:
     for choice in _first_choices([completion]):
         message = choice.get("message") or {}
@@ -31,21 +35,22 @@ def correct_whole(completion: Json, corrections: Corrections, calls: list[Json])
 def corrected_chunks(chunks: list[Json], corrections: Corrections, calls: list[Json]) -> list[Json]:
     if not chunks:
         return []
-    worth_keeping = [says_nothing(chunk) or _has_more(chunk) for chunk in chunks]
+    # The other chunks are dropped if the repair leaves them empty.
+    always_kept = [says_nothing(chunk) or _has_role_usage_or_ending(chunk) for chunk in chunks]
     choices = _first_choices(chunks)
     _remove_calls([choice.get("delta") or {} for choice in choices], corrections)
     endings = [choice for choice in choices if choice.get("finish_reason")]
     for choice in endings:
         choice["finish_reason"] = _finish_reason(choice, corrections)
 
-    head = {name: value for name, value in chunks[0].items() if name not in ("choices", "usage")}
+    head = without(chunks[0], "choices", "usage")
     added = []
     for index, call in enumerate(calls, start=corrections.calls_sent):
         added.append(_chunk(head, {"tool_calls": [call | {"index": index}]}, None))
     if not endings:
         added.append(_chunk(head, {}, _finish_reason({}, corrections)))
 
-    kept = [chunk for chunk, keep in zip(chunks, worth_keeping, strict=True) if keep or not says_nothing(chunk)]
+    kept = [chunk for chunk, keep in zip(chunks, always_kept, strict=True) if keep or not says_nothing(chunk)]
     place = _end_of_content(kept)
     return kept[:place] + added + kept[place:]
 
@@ -58,11 +63,10 @@ def _first_choices(chunks: list[Json]) -> list[Json]:
     return [choice for chunk in chunks for choice in chunk.get("choices") or () if not choice.get("index")]
 
 
-def _has_more(chunk: Json) -> bool:
-    """Whether the chunk matters even without its text and its calls."""
+def _has_role_usage_or_ending(chunk: Json) -> bool:
     choices = chunk.get("choices") or ()
     has_role = any((choice.get("delta") or {}).get("role") for choice in choices)
-    return has_role or bool(chunk.get("usage")) or any(choice.get("finish_reason") for choice in choices)
+    return has_role or bool(chunk.get("usage")) or has_ending(chunk)
 
 
 def _end_of_content(chunks: list[Json]) -> int:

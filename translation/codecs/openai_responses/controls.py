@@ -37,7 +37,7 @@ def put_limit(body: wire.Request, limit: int | None, exchange: ExchangeState) ->
 
 
 def put_stops(wanted: list[str], exchange: ExchangeState) -> None:
-    """Responses has none, so all are enforced in the reply."""
+    """Responses has no stop sequences, so all are enforced in the reply."""
     exchange.stops = wanted
 
 

@@ -1,9 +1,8 @@
 """A Responses request for a Responses provider. All passes untouched, but for what other providers left in it."""
 
-from typing import Any
-
 from crosswire.protocol import Json
 from crosswire.translation import envelope
+from crosswire.translation.editable import objects, without
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import compaction, history, ids, image_types, openai_messages, reasoning
 
@@ -24,9 +23,9 @@ def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
     if not takes_late_system and openai_messages.has_late_system_message(items):
         return True
     if target.full_dialect:
-        if not target.custom_tools and _holds(tools + items, "custom"):
+        if not target.custom_tools and _has_type(tools + items, "custom"):
             return True
-        return not target.tool_search and _holds(tools + items, "tool_search")
+        return not target.tool_search and _has_type(tools + items, "tool_search")
     if any(item.get("type") not in _PLAIN_ITEMS or item.get("namespace") for item in items):
         return True
     if any(item.get("type") == "function_call_output" and not item.get("call_id") for item in items):
@@ -34,14 +33,10 @@ def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
     return any(tool.get("type") != "function" or tool.get("defer_loading") for tool in tools)
 
 
-def _holds(entries: Any, prefix: str) -> bool:
-    """Whether a tool or an item, or a tool within one, has a type that begins so."""
-    if not isinstance(entries, list):
-        return False
-    for entry in entries:
-        if isinstance(entry, dict) and (
-            str(entry.get("type")).startswith(prefix) or _holds(entry.get("tools"), prefix)
-        ):
+def _has_type(entries: object, prefix: str) -> bool:
+    """Return whether a tool or an item, or a tool within one, has a type with this prefix."""
+    for entry in objects(entries):
+        if str(entry.get("type")).startswith(prefix) or _has_type(entry.get("tools"), prefix):
             return True
     return False
 
@@ -65,15 +60,15 @@ def _for_this_provider(item: Json, place: int, exchange: ExchangeState) -> Json 
         account = history.stand_in(kind, item, f"input[{place}]", exchange)
         return {"type": "message", "role": "assistant", "content": account.text}
     if kind in CALLS and item.get("id") and not item.get("call_id"):
-        return _without(item, "id") | {"call_id": item["id"]}  # Some clients keep only that id, and answer to it.
+        return without(item, "id") | {"call_id": item["id"]}  # Some clients keep only that id, and answer to it.
     if kind == "item_reference" or not (kind or "role" in item):
         return item
     item = _with_true_image_types(item)
     if not kind and not exchange.target.full_dialect:
         item = {**item, "type": "message"}  # llama.cpp cannot tell an assistant's message without it.
-    # The provider would look the id up, or miss the reasoning that it expects with it.
+    # The provider would fail to find such an id, or the reasoning item that it expects beside it.
     if is_minted or (exchange.target.full_dialect and _has_foreign_id(item)):
-        return _without(item, "id")
+        return without(item, "id")
     return item
 
 
@@ -99,14 +94,14 @@ def _reasoning_for_this_provider(item: Json, path: str, exchange: ExchangeState)
     if is_vendor and item.get("content"):  # An open model's raw text, which OpenAI refuses.
         exchange.losses.add(f"{path}.content", reasoning.FOREIGN)
         if blob:
-            return _without(item, "content", "id")
+            return without(item, "content", "id")
         return None
     # With nothing encrypted and nothing stored, the vendor cannot have issued it.
     if not blob and (is_minted or (is_vendor and exchange.payload.get("store") is False)):
         exchange.losses.add(path, reasoning.FOREIGN)
         return None
     if is_minted:
-        return _without(item, "id")
+        return without(item, "id")
     return item
 
 
@@ -114,7 +109,3 @@ def _has_foreign_id(item: Json) -> bool:
     given = item.get("id")
     prefix = _ID_PREFIXES.get(str(item.get("type") or "message"), "")
     return isinstance(given, str) and (len(given) > _LONGEST_ID or not given.startswith(prefix))
-
-
-def _without(item: Json, *names: str) -> Json:
-    return {name: value for name, value in item.items() if name not in names}
