@@ -1,4 +1,3 @@
-# ruff: noqa: F401, F811 (imported fixtures)
 """Who may use the proxy: this machine, other machines with a key, and no web page."""
 
 import json
@@ -15,10 +14,7 @@ from tests.support.surroundings import (
     direct,
     error_of,
     exchange,
-    surrounded,
     through,
-    vendor,
-    vendor_server,
 )
 
 KEY, OTHER_KEY = "access-key-one", "access-key-two"
@@ -32,17 +28,6 @@ def basic(login):
 @pytest.fixture(scope="module")
 def routes(provider):
     return routes_to(provider) | {"offline": False, "access_keys": [KEY, OTHER_KEY]}
-
-
-@pytest.fixture(scope="module")
-def running(start_proxy, routes, vendor_server):
-    return start_proxy(routes, **surrounded(vendor_server))
-
-
-@pytest.fixture
-def proxy(running, routes):
-    running.write_routes(routes)
-    return running
 
 
 def ask_from(proxy, source, line, headers=(), body=None):

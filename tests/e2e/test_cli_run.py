@@ -11,9 +11,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import certifi
-import pytest
 
-from tests.support.command import User, client
+from tests.support.command import client
 from tests.support.protocols import CHAT
 from tests.support.provider import Provider
 from tests.support.proxy import PROVIDER_KEY, routes_to, wait_until
@@ -33,13 +32,6 @@ while not select.select([0], [], [], 0.05)[0]:  # A blocking read would miss a s
     pass
 sys.stdin.read()
 """
-
-
-@pytest.fixture
-def user(tmp_path, confdir, provider):
-    user = User(tmp_path, confdir)
-    user.write_routes(routes_to(provider))
-    return user
 
 
 def is_listening(port):

@@ -6,19 +6,12 @@ import sys
 import httpx2
 import pytest
 
-from tests.support.command import User, client
+from tests.support.command import client
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 from tests.support.proxy import free_port, routes_to, wait_until
 from tests.support.replies import Answer, Call
 
 QUESTION = {"model": f"{CHAT}/m", "messages": [{"role": "user", "content": "Hi"}]}
-
-
-@pytest.fixture
-def user(tmp_path, confdir, provider):
-    user = User(tmp_path, confdir)
-    user.write_routes(routes_to(provider))
-    return user
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,3 @@
-# ruff: noqa: F401, F811 (imported fixtures)
 """An access key does not lead to the proxy's own loopback or store. Every address here is a server of the test's."""
 
 import pytest
@@ -6,7 +5,7 @@ import pytest
 from tests.support.protocols import CHAT, PATHS, question
 from tests.support.proxy import routes_to
 from tests.support.sockets import SocketServer
-from tests.support.surroundings import NEIGHBOUR, connect, exchange, surrounded, vendor, vendor_server
+from tests.support.surroundings import NEIGHBOUR, connect, exchange, surrounded
 
 KEY = {"Proxy-Authorization": "Bearer access-key-one"}
 
@@ -35,12 +34,6 @@ def running(start_proxy, routes, vendor_server, tmp_path_factory):
     names = tmp_path_factory.mktemp("names") / "names.py"
     names.write_text(NAMES)
     return start_proxy(routes, **surrounded(vendor_server, "-s", names))
-
-
-@pytest.fixture
-def proxy(running, routes):
-    running.write_routes(routes)
-    return running
 
 
 @pytest.fixture

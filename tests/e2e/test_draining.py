@@ -1,38 +1,20 @@
 """SIGTERM lets requests finish, so that replicas can be restarted in turn."""
 
-import shutil
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 
 import httpx2
-import pytest
 
+from tests.e2e.nginx import Nginx, needs_nginx
 from tests.redis_server import running_redis
 from tests.support.faults import with_constants
 from tests.support.protocols import CHAT, MESSAGES, PATHS, RESPONSES, question
-from tests.support.proxy import free_port, routes_to, wait_until
+from tests.support.proxy import routes_to, wait_until
 from tests.support.replies import Answer
 from tests.support.server import STALL, Raw
 from tests.support.surroundings import events, said
-
-NGINX = """
-daemon off;
-pid nginx.pid;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-    upstream replicas {{ server 127.0.0.1:{first} max_fails=0; server 127.0.0.1:{second} max_fails=0; }}
-    server {{
-        listen 127.0.0.1:{port};
-        location / {{ proxy_pass http://replicas; proxy_set_header Host $http_host; proxy_buffering off; }}
-    }}
-}}
-"""
 
 
 def pausing(pause):
@@ -92,19 +74,7 @@ def is_busy(proxy):
     return float(metrics.partition("\ncrosswire_requests_in_flight ")[2].split()[0]) >= 2
 
 
-@contextmanager
-def balancing(folder, first, second):
-    port = free_port()
-    (folder / "nginx.conf").write_text(NGINX.format(first=first.port, second=second.port, port=port))
-    with subprocess.Popen(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "error.log"]) as nginx:
-        try:
-            wait_until((folder / "nginx.pid").exists, "nginx to listen")
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            nginx.terminate()
-
-
-@pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
+@needs_nginx
 def test_two_replicas_behind_nginx_restart_in_turn_losing_no_request_or_charge(start_proxy, provider, tmp_path):
     provider.script = pausing(0.5)
     is_over = threading.Event()
@@ -120,8 +90,10 @@ def test_two_replicas_behind_nginx_restart_in_turn_losing_no_request_or_charge(s
         routes |= {"store": f"redis://127.0.0.1:{redis_port}/0", "daily_budget": 10_000}
         short_notice = with_constants(tmp_path, "mitm.draining", {"NOTICE_SECONDS": 0.5})
         replicas = [start_proxy(routes, args=short_notice) for _ in range(2)]
-        with balancing(tmp_path, *replicas) as url, ThreadPoolExecutor(8) as threads:
-            clients = [threads.submit(keep_asking, url) for _ in range(8)]
+        ports = [replica.port for replica in replicas]
+        directives = "proxy_set_header Host $http_host; proxy_buffering off;"
+        with Nginx(tmp_path, ports, directives) as nginx, ThreadPoolExecutor(8) as threads:
+            clients = [threads.submit(keep_asking, nginx.url) for _ in range(8)]
             try:
                 for replica in replicas:
                     wait_until(partial(is_busy, replica), "requests to reach the replica")

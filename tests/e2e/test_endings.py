@@ -1,12 +1,11 @@
 """Clients that leave or lag, a proxy that is stopped, and the life of connections on both sides."""
 
-import json
 import threading
 import time
 
 import pytest
 
-from tests.support import replies
+from tests.e2e.scenes import HTTP_REPLY
 from tests.support.faults import FIRST_TOKEN, SENTENCE, Port, at_once, joined, split_stream, with_constants
 from tests.support.outcomes import ask, plain_client
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES, question
@@ -15,9 +14,6 @@ from tests.support.proxy import routes_to, wait_until
 from tests.support.replies import Answer
 from tests.support.server import STALL, Raw
 from tests.support.sockets import Http1Client, Http2Client, SocketServer, read_request
-
-WHOLE = json.dumps(replies.whole(CHAT, Answer(SENTENCE))).encode()
-REPLY = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(WHOLE), WHOLE)
 
 each_client = pytest.mark.parametrize("connect", [Http1Client, Http2Client])
 each_transport = pytest.mark.parametrize("name", ["", "tls-"], ids=["plain", "tls"])
@@ -203,7 +199,7 @@ def test_a_connection_that_the_provider_closed_while_idle_is_not_used(proxy, bar
 
     def answer_once(peer):
         read_request(peer)
-        peer.sendall(REPLY)
+        peer.sendall(HTTP_REPLY)
         peer.close()
         closed.release()
 

@@ -9,21 +9,21 @@ import brotli
 import pytest
 
 from crosswire.protocol.compression import zstd
+from tests.e2e.scenes import WHOLE, ask_every_pair
 from tests.support import replies
-from tests.support.faults import COMPLAINT, FAULTS, FIRST_TOKEN, PAIRS, SENTENCE, Port, at_once, broken, joined
+from tests.support.faults import COMPLAINT, FAULTS, FIRST_TOKEN, SENTENCE, Port, at_once, broken, joined
 from tests.support.outcomes import ask, plain_client
 from tests.support.protocols import CHAT, MESSAGES, PATHS, PROTOCOLS, RESPONSES, question
 from tests.support.provider import Provider
 from tests.support.proxy import routes_to
 from tests.support.replies import Answer
 from tests.support.server import CUT, STALL, Raw
-from tests.support.sockets import SocketServer, read_request
+from tests.support.sockets import read_request
 
 STATUSES = {"429": 429, "500": 500, "error-under-200": 500, "stall": 504}
 HASTY = {"timeouts": {"first_byte": 0.3, "idle": 0.3}}
 COMPRESSORS = {"gzip": gzip.compress, "deflate": zlib.compress, "br": brotli.compress, "zstd": zstd.compress}
 STREAM = b"".join(replies.frames(CHAT, Answer(SENTENCE)))
-WHOLE = json.dumps(replies.whole(CHAT, Answer(SENTENCE))).encode()
 CHUNKED = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\nconnection: close\r\n\r\n"
 
 either_way = pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
@@ -36,20 +36,10 @@ def secure(authority):
 
 
 @pytest.fixture(scope="module")
-def bare():
-    with SocketServer() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
 def proxy(start_proxy, provider, secure, bare):
     with Port() as closed:
         others = [routes_to(each, name=name) for name, each in (secure | {"closed-": closed, "bare-": bare}).items()]
         yield start_proxy(joined(routes_to(provider), routes_to(provider, HASTY, name="hasty-"), *others))
-
-
-def ask_every_pair(proxy, prefix, stream):
-    return at_once(lambda client, served: ask(proxy, client, f"{prefix}{served}/m", stream=stream), PAIRS)
 
 
 def ask_bare(proxy, bare, pieces, pause=0):
@@ -69,7 +59,7 @@ def chunk(data, extension=b""):
 
 @either_way
 def test_a_refused_connection_is_a_502_that_names_the_provider(proxy, stream):
-    for (_, served), outcome in ask_every_pair(proxy, "closed-", stream).items():
+    for (_, served), outcome in ask_every_pair(proxy, "closed-", stream=stream).items():
         assert outcome.status == 502
         assert f"could not connect to `closed-{served}`: Connection refused" in outcome.error
 
@@ -78,7 +68,7 @@ def test_a_refused_connection_is_a_502_that_names_the_provider(proxy, stream):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_before_the_first_token_gets_a_real_status(proxy, provider, fault, stream):
     provider.script = lambda request: broken(request, fault)
-    for pair, outcome in ask_every_pair(proxy, "hasty-" * (fault == "stall"), stream).items():
+    for pair, outcome in ask_every_pair(proxy, "hasty-" * (fault == "stall"), stream=stream).items():
         assert outcome.status == STATUSES.get(fault, 502), pair
         assert (COMPLAINT in outcome.error) == (fault in ("429", "500", "error-under-200")), pair
         assert "<" not in outcome.error
@@ -88,7 +78,7 @@ def test_a_fault_before_the_first_token_gets_a_real_status(proxy, provider, faul
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_after_the_first_token_is_never_a_success(proxy, provider, fault, stream):
     provider.script = lambda request: broken(request, fault, late=True)
-    for pair, outcome in ask_every_pair(proxy, "hasty-" * (fault == "stall"), stream).items():
+    for pair, outcome in ask_every_pair(proxy, "hasty-" * (fault == "stall"), stream=stream).items():
         assert outcome.error, pair
         if not stream:
             assert outcome.status == (504 if fault == "stall" else 502), pair

@@ -1,4 +1,3 @@
-# ruff: noqa: F401, F811 (imported fixtures)
 """Where the key of a Gemini client goes, and what is written down of it."""
 
 import pytest
@@ -8,7 +7,7 @@ from crosswire.addon.ingress.request import Incoming
 from tests.support.protocols import CHAT
 from tests.support.proxy import routes_to, wait_until
 from tests.support.server import Raw
-from tests.support.surroundings import surrounded, through, vendor, vendor_server
+from tests.support.surroundings import surrounded, through
 from tests.translation.gemini import chunk, frames, user
 
 MODELS = "https://generativelanguage.googleapis.com/v1beta/models"

@@ -2,11 +2,12 @@
 
 import pytest
 
+from tests.e2e.scenes import rejecting
+from tests.support.faults import joined
 from tests.support.outcomes import ask
 from tests.support.protocols import CHAT, RESPONSES
 from tests.support.provider import Provider
 from tests.support.proxy import routes_to, wait_until
-from tests.support.replies import Answer
 
 PDF = "data:application/pdf;base64,JVBERi0xLjQK"
 IMAGE = {"type": "image_url", "image_url": {"url": "https://a.example/a.png"}}
@@ -19,20 +20,12 @@ def provider():
 
 
 def all_routes(provider):
-    routes, explicit = routes_to(provider), routes_to(provider, {"images": True}, name="explicit-")
-    return routes | {
-        "providers": routes["providers"] | explicit["providers"],
-        "routes": routes["routes"] + explicit["routes"],
-    }
+    return joined(routes_to(provider), routes_to(provider, {"images": True}, name="explicit-"))
 
 
 @pytest.fixture(scope="module")
 def proxy(start_proxy, provider):
     return start_proxy(all_routes(provider))
-
-
-def rejecting(text, message):
-    return lambda request: request.error(400, message) if text in request.content else Answer("Hello")
 
 
 def send_image(proxy, provider, model):
@@ -43,7 +36,7 @@ def send_image(proxy, provider, model):
 
 
 def test_a_file_in_the_wrong_shape_does_not_cost_other_clients_their_pdfs(proxy, provider):
-    provider.script = rejecting(b'"type":"file"', "Invalid value: 'file'. Supported values are: 'input_file'.")
+    provider.script = rejecting('"type":"file"', "Invalid value: 'file'. Supported values are: 'input_file'.")
     wrong = {"type": "file", "file": {"file_data": PDF}}
     right = {"type": "input_file", "file_data": PDF, "filename": "a.pdf"}
     statuses = [
@@ -55,18 +48,18 @@ def test_a_file_in_the_wrong_shape_does_not_cost_other_clients_their_pdfs(proxy,
 
 
 def test_a_retry_that_fails_teaches_nothing(proxy, provider):
-    provider.script = rejecting(b"", "image input is not supported")
+    provider.script = rejecting("", "image input is not supported")
     for _ in range(2):
         assert send_image(proxy, provider, f"{CHAT}/failing") == (400, [True, False])
 
 
 def test_an_explicit_setting_is_obeyed(proxy, provider):
-    provider.script = rejecting(b"a.png", "image input is not supported")
+    provider.script = rejecting("a.png", "image input is not supported")
     assert send_image(proxy, provider, f"explicit-{CHAT}/m") == (400, [True])
 
 
 def test_a_lesson_lasts_until_a_reload(proxy, provider):
-    provider.script = rejecting(b"a.png", "image input is not supported")
+    provider.script = rejecting("a.png", "image input is not supported")
     assert send_image(proxy, provider, f"{CHAT}/blind") == (200, [True, False])
     assert send_image(proxy, provider, f"{CHAT}/blind") == (200, [False])
     proxy.write_routes(all_routes(provider) | {"intercept": ["llm.example"]})

@@ -1,4 +1,3 @@
-# ruff: noqa: F401, F811 (imported fixtures)
 """GET /v1/models, in the shape of whoever asks."""
 
 import anthropic
@@ -7,7 +6,7 @@ import pytest
 
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES, VENDORS
 from tests.support.proxy import routes_to
-from tests.support.surroundings import surrounded, through, vendor, vendor_server
+from tests.support.surroundings import through
 
 LIMITS = {"context_window": 64_000, "max_output_tokens": 8_000}
 
@@ -19,17 +18,6 @@ def routes(provider):
         {"model": "for-claude", "provider": CHAT, "request_protocol": MESSAGES},
     ]
     return routes_to(provider) | {"offline": False, "routes": listed}
-
-
-@pytest.fixture(scope="module")
-def running(start_proxy, routes, vendor_server):
-    return start_proxy(routes, **surrounded(vendor_server))
-
-
-@pytest.fixture
-def proxy(running, routes):
-    running.write_routes(routes)
-    return running
 
 
 def test_openais_sdk_lists_the_models_that_it_can_use(proxy):

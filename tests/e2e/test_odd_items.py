@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.e2e.scenes import rejecting
 from tests.support.outcomes import ask
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 from tests.support.provider import Provider
@@ -40,10 +41,6 @@ def send(proxy, provider, request):
         return outcome, [each.content.decode() for each in provider.requests]
 
     return send
-
-
-def rejecting(text, message, status=400):
-    return lambda request: request.error(status, message) if text in request.content.decode() else Answer("Hello")
 
 
 def showing(*names):

@@ -3,52 +3,21 @@
 import json
 import random
 import select
-import shutil
 import signal
 import socket
 import struct
-import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import replies
-from tests.support.faults import SENTENCE
+from tests.e2e.nginx import Nginx, needs_nginx
+from tests.e2e.scenes import HTTP_REPLY
 from tests.support.protocols import CHAT, MESSAGES, question
 from tests.support.provider import Provider
-from tests.support.proxy import free_port, routes_to, wait_until
-from tests.support.replies import Answer
-from tests.support.sockets import Http1Client, SocketServer, read_request
-
-WHOLE = json.dumps(replies.whole(CHAT, Answer(SENTENCE))).encode()
-REPLY = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(WHOLE), WHOLE)
-NGINX = """
-daemon off;
-pid nginx.pid;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path body;
-    proxy_temp_path proxy;
-    fastcgi_temp_path fastcgi;
-    uwsgi_temp_path uwsgi;
-    scgi_temp_path scgi;
-    server {{
-        listen 127.0.0.1:{port} {ssl};
-        ssl_certificate {certificate};
-        ssl_certificate_key {certificate};
-        location / {{ proxy_pass {provider}; proxy_http_version 1.1; proxy_next_upstream off; }}
-    }}
-}}
-"""
-
-
-@pytest.fixture(scope="module")
-def bare():
-    with SocketServer() as server:
-        yield server
+from tests.support.proxy import routes_to
+from tests.support.sockets import Http1Client, read_request
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +51,7 @@ def test_a_provider_that_closes_idle_connections_at_once_gets_each_request_once(
     def serve(peer):
         while select.select([peer], [], [], chance.uniform(0.001, 0.01))[0]:
             seen.append(json.loads(read_request(peer)[1])["model"])
-            peer.sendall(REPLY)
+            peer.sendall(HTTP_REPLY)
 
     bare.script = serve
     errors, asked = ask_side_by_side(proxy, 2, 200, lambda: chance.uniform(0, 0.01))
@@ -102,7 +71,7 @@ def test_a_request_that_was_read_and_dropped_is_not_sent_again(proxy, bare, endi
             seen.append(json.loads(read_request(peer)[1])["model"])
             if seen[-1] == "dropped":
                 break
-            peer.sendall(REPLY)
+            peer.sendall(HTTP_REPLY)
         time.sleep(seconds)
         if ending == "both":
             peer.shutdown(socket.SHUT_WR)
@@ -116,29 +85,13 @@ def test_a_request_that_was_read_and_dropped_is_not_sent_again(proxy, bare, endi
     assert seen == ["first", "dropped"]
 
 
-class Nginx:
-    def __init__(self, folder, provider, authority, scheme):
-        port = free_port()
-        self.url = f"{scheme}://127.0.0.1:{port}"
-        ssl = {"http": "", "https": "ssl"}[scheme]
-        settings = NGINX.format(port=port, ssl=ssl, certificate=authority.ca.with_name("server.pem"), provider=provider)
-        (folder / "nginx.conf").write_text(settings)
-        self.process = subprocess.Popen(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "error.log"])
-        wait_until((folder / "nginx.pid").exists, "nginx to listen")
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.terminate()
-        self.process.wait(10)
-
-
-@pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
+@needs_nginx
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_reloading_nginx_neither_loses_nor_repeats_a_request(start_proxy, authority, tmp_path, scheme):
     reloads = 0
-    with Provider() as provider, Nginx(tmp_path, provider.url, authority, scheme) as nginx:
+    certificate = {"http": None, "https": authority.ca.with_name("server.pem")}[scheme]
+    directives = "proxy_http_version 1.1; proxy_next_upstream off;"
+    with Provider() as provider, Nginx(tmp_path, [provider.port], directives, certificate) as nginx:
         proxy = start_proxy(routes_to(nginx))
         with ThreadPoolExecutor(1) as thread:
             asking = thread.submit(ask_side_by_side, proxy, 8, 120, lambda: 0.01)

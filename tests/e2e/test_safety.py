@@ -1,4 +1,3 @@
-# ruff: noqa: F401, F811 (imported fixtures)
 """What is decrypted, where credentials go, and what is written down."""
 
 import json
@@ -23,8 +22,6 @@ from tests.support.surroundings import (
     said,
     surrounded,
     through,
-    vendor,
-    vendor_server,
 )
 
 PROMPT = "a private prompt"
@@ -53,12 +50,6 @@ def routes(provider):
 @pytest.fixture(scope="module")
 def running(start_proxy, routes, vendor_server):
     return start_proxy(routes, **surrounded(vendor_server, "-w", "flows", "--flow-detail", "2"))
-
-
-@pytest.fixture
-def proxy(running, routes):
-    running.write_routes(routes)
-    return running
 
 
 def ask(proxy, protocol, model, headers=(), *, stream=False):

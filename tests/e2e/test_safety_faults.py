@@ -1,4 +1,3 @@
-# ruff: noqa: F401, F811 (imported fixtures)
 """A bug in the addon or a mistake in the routes file sends no request astray."""
 
 import json
@@ -15,7 +14,7 @@ import pytest
 
 from tests.support.protocols import CHAT, MESSAGES, PATHS, VENDORS, question
 from tests.support.proxy import ADDON, Proxy, free_port, routes_to, wait_until
-from tests.support.surroundings import direct, error_of, said, surrounded, through, vendor, vendor_server
+from tests.support.surroundings import direct, error_of, said, surrounded, through
 
 # Breaks the function that the file `broken` names, with an error that quotes its arguments.
 SABOTEUR = """

@@ -1,4 +1,3 @@
-# ruff: noqa: F401, F811 (imported fixtures)
 """What Claude Code and Codex need of the gateway besides translation."""
 
 import json
@@ -10,7 +9,7 @@ from tests.support.protocols import CHAT, MESSAGES, PATHS, PROTOCOLS, RESPONSES,
 from tests.support.proxy import routes_to
 from tests.support.replies import Answer, error, frame
 from tests.support.server import CUT, Raw
-from tests.support.surroundings import error_of, events, said, surrounded, through, vendor, vendor_server
+from tests.support.surroundings import error_of, events, said, through
 
 OPENAI, ANTHROPIC, CODEX = VENDORS[RESPONSES], VENDORS[MESSAGES], "https://chatgpt.com/backend-api/codex"
 PLACEHOLDER = "crosswire-placeholder"
@@ -24,14 +23,8 @@ def routes(provider):
     return routes_to(provider) | {"offline": False}
 
 
-@pytest.fixture(scope="module")
-def proxy(start_proxy, routes, vendor_server):
-    return start_proxy(routes, **surrounded(vendor_server))
-
-
 @pytest.fixture
-def client(proxy, routes):
-    proxy.write_routes(routes)
+def client(proxy):
     with through(proxy) as client:
         yield client
 

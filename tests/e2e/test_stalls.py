@@ -4,6 +4,7 @@ from itertools import chain, count, islice, repeat
 
 import pytest
 
+from tests.e2e.scenes import ask_every_pair, assert_all_cancelled
 from tests.support import replies
 from tests.support.faults import FIRST_TOKEN, PAIRS, SENTENCE, at_once, joined, split_stream, with_constants
 from tests.support.outcomes import ask
@@ -47,20 +48,11 @@ def pings_after(frames, request):
     return Raw(chain(frames, for_a_while(pings(request.protocol))))
 
 
-def ask_every_pair(proxy, model):
-    return at_once(lambda client, served: ask(proxy, client, model.format(served)), PAIRS).values()
-
-
-def assert_all_cancelled(provider):
-    assert provider.requests
-    assert all(request.abandoned.wait(5) for request in provider.requests)
-
-
 @pytest.mark.parametrize("filler", ["pings", "comments", "blank lines"])
 def test_pings_do_not_stop_the_first_byte_clock(proxy, provider, filler):
     frames = {"comments": repeat(COMMENT), "blank lines": repeat(b"\n")}
     provider.script = lambda request: Raw(for_a_while(frames.get(filler, pings(request.protocol))))
-    for outcome in ask_every_pair(proxy, "first_byte-{}/m"):
+    for outcome in ask_every_pair(proxy, "first_byte-").values():
         assert outcome.status == 504
         assert "sent nothing for 0.5 s" in outcome.error
     assert_all_cancelled(provider)
@@ -82,7 +74,7 @@ def test_a_provider_that_only_pings_gives_way_to_its_fallback(proxy, provider, t
 
 def test_a_reply_whose_content_dries_up_fails_whatever_else_arrives(proxy, provider):
     provider.script = lambda request: pings_after(split_stream(request)[:2], request)
-    for outcome in ask_every_pair(proxy, "content-{}/m"):
+    for outcome in ask_every_pair(proxy, "content-").values():
         assert outcome.text == FIRST_TOKEN
         assert "sent no content for 0.5 s" in outcome.error
     assert_all_cancelled(provider)
@@ -95,7 +87,7 @@ def test_content_restarts_the_content_clock(proxy, provider):
         return Raw([opening, token, *[again, 0.1] * 10, *rest])
 
     provider.script = script
-    assert not any(outcome.error for outcome in ask_every_pair(proxy, "content-{}/m"))
+    assert not any(outcome.error for outcome in ask_every_pair(proxy, "content-").values())
 
 
 @pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])

@@ -15,7 +15,7 @@ from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES, VENDOR
 from tests.support.proxy import routes_to
 from tests.support.replies import Answer, Call, frames, whole
 from tests.support.server import Raw
-from tests.support.surroundings import surrounded, through, vendor, vendor_server
+from tests.support.surroundings import surrounded, through
 
 WEATHER = {"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}
 MODEL = f"{MESSAGES}/m"

@@ -5,6 +5,7 @@ from itertools import chain, repeat
 
 import pytest
 
+from tests.e2e.scenes import ask_every_pair, assert_all_cancelled
 from tests.support.faults import FIRST_TOKEN, PAIRS, SENTENCE, Port, at_once, joined, split_stream, with_constants
 from tests.support.outcomes import ask
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES, question
@@ -31,16 +32,8 @@ def proxy(start_proxy, provider, tmp_path_factory):
         )
 
 
-def ask_every_pair(proxy, timeout):
-    return at_once(lambda client, served: ask(proxy, client, f"{timeout}-{served}/m"), PAIRS).values()
-
-
 def paced(frames, pause):
     return [step for frame in frames for step in (frame, pause)]
-
-
-def all_abandoned(provider):
-    return provider.requests and all(request.abandoned.wait(10) for request in provider.requests)
 
 
 def test_connect_covers_the_tls_handshake(proxy):
@@ -52,28 +45,28 @@ def test_connect_covers_the_tls_handshake(proxy):
 @pytest.mark.parametrize("steps", [[STALL], [b"", STALL]], ids=["silence", "headers-alone"])
 def test_first_byte_ends_a_reply_that_never_starts(proxy, provider, steps):
     provider.script = lambda _: Raw(steps)
-    assert all("sent nothing for 0.5 s" in outcome.error for outcome in ask_every_pair(proxy, "first_byte"))
-    assert all_abandoned(provider)
+    assert all("sent nothing for 0.5 s" in outcome.error for outcome in ask_every_pair(proxy, "first_byte-").values())
+    assert_all_cancelled(provider)
 
 
 def test_idle_ends_a_silence_whatever_keep_alives_the_client_gets(proxy, provider):
     provider.script = lambda request: Raw([*split_stream(request)[:2], STALL])
-    for outcome in ask_every_pair(proxy, "idle"):
+    for outcome in ask_every_pair(proxy, "idle-").values():
         assert outcome.text == FIRST_TOKEN
         assert "fell silent for 0.5 s" in outcome.error
-    assert all_abandoned(provider)
+    assert_all_cancelled(provider)
 
 
 @pytest.mark.parametrize("timeout", ["first_byte", "idle", "tool_call"])
 def test_a_reply_that_keeps_coming_may_outlast_any_time_out(proxy, provider, timeout):
     provider.script = lambda request: Raw(paced(request.frames(CALL), SECONDS / 8))
-    assert not any(outcome.error for outcome in ask_every_pair(proxy, timeout))
+    assert not any(outcome.error for outcome in ask_every_pair(proxy, f"{timeout}-").values())
 
 
 @pytest.mark.parametrize("timeout", ["idle", "tool_call"])
 def test_a_model_may_think_before_its_first_byte_for_longer_than_the_later_time_outs(proxy, provider, timeout):
     provider.script = lambda request: Raw([SECONDS * 1.4, *request.frames(CALL)])
-    assert not any(outcome.error for outcome in ask_every_pair(proxy, timeout))
+    assert not any(outcome.error for outcome in ask_every_pair(proxy, f"{timeout}-").values())
 
 
 @pytest.mark.parametrize("filler", ["comments", "blank arguments"])
@@ -85,8 +78,8 @@ def test_tool_call_ends_arguments_that_stall_while_bytes_keep_coming(proxy, prov
         return Raw(chain(frames[:place], paced(repeat(noise, 400), 0.05)))
 
     provider.script = script
-    assert all("stalled for 0.5 s" in outcome.error for outcome in ask_every_pair(proxy, "tool_call"))
-    assert all_abandoned(provider)
+    assert all("stalled for 0.5 s" in outcome.error for outcome in ask_every_pair(proxy, "tool_call-").values())
+    assert_all_cancelled(provider)
 
 
 @pytest.mark.parametrize("connect", [Http1Client, Http2Client])

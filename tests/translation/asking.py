@@ -10,11 +10,13 @@ from crosswire.translation import Context, Exchange, Failure, Target
 from tests.support import replies, transcript
 from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
 from tests.support.vendor_rules import broken_rules
+from tests.translation.replying import PAIRS, ROUTES
 
-PAIRS = [(client, provider) for client in PROTOCOLS for provider in PROTOCOLS if client != provider]
+HI = ("user", "Hi")
 OPENAI = (RESPONSES, CHAT)
 each_pair = pytest.mark.parametrize(("client", "provider"), PAIRS)
-each_route = pytest.mark.parametrize(("client", "provider"), [(c, p) for c in PROTOCOLS for p in PROTOCOLS])
+each_route = pytest.mark.parametrize(("client", "provider"), ROUTES)
+each_provider = pytest.mark.parametrize("provider", PROTOCOLS)
 THIRD_PARTY = {"full_dialect": False, "billing_line": False, "web_search": False}
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
 

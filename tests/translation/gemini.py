@@ -5,9 +5,8 @@ import json
 from google.genai import types
 
 from crosswire.translation import Context, Exchange, Target
-from tests.support.protocols import CHAT, MESSAGES, RESPONSES
+from tests.support.protocols import CHAT, GEMINI, MESSAGES, RESPONSES
 
-GEMINI = "gemini_generate_content"
 OTHERS = (RESPONSES, CHAT, MESSAGES)
 SIGNATURE = "RXY+Lz8/c2lnbmVk"
 USAGE = {"promptTokenCount": 100, "cachedContentTokenCount": 40, "candidatesTokenCount": 7, "thoughtsTokenCount": 5}
@@ -90,7 +89,3 @@ def play(made, reads, *, stream):
     reply = made.reply(stream=stream)
     written = b"".join(reply.feed(read) for read in reads) + reply.end()
     return reply, written
-
-
-def lost(made):
-    return [loss.path for loss in made.losses]

@@ -7,8 +7,9 @@ from itertools import count
 
 from crosswire.translation import Target
 from tests.support import replies, sdk_views
-from tests.support.protocols import CHAT, MESSAGES, RESPONSES
+from tests.support.protocols import MESSAGES, RESPONSES
 from tests.translation import replying as r
+from tests.translation.asking import tool
 
 THIRD_PARTY = Target(full_dialect=False)
 RUN = {
@@ -31,13 +32,7 @@ class Said:
 
 
 def declaring(client, tools):
-    if client == CHAT:
-        return [
-            {"type": "function", "function": {"name": name, "parameters": schema}} for name, schema in tools.items()
-        ]
-    if client == MESSAGES:
-        return [{"name": name, "input_schema": schema} for name, schema in tools.items()]
-    return [{"type": "function", "name": name, "parameters": schema} for name, schema in tools.items()]
+    return [tool(client, name, schema) for name, schema in tools.items()]
 
 
 def body(provider, said, stream):

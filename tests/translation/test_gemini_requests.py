@@ -8,7 +8,8 @@ from crosswire.translation import Failure, translate_request
 from crosswire.translation.losses import Losses
 from crosswire.translation.registry import WIRES
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES
-from tests.translation.gemini import GEMINI, OTHERS, WEATHER, ask, call, exchange, lost, model, response, user
+from tests.translation.asking import lost
+from tests.translation.gemini import GEMINI, OTHERS, WEATHER, ask, call, exchange, model, response, user
 
 TOOLS = [{"functionDeclarations": [WEATHER, WEATHER | {"name": "time"}]}]
 CHAT_TOOLS = [{"type": "function", "function": {"name": name}} for name in ("weather", "time")]

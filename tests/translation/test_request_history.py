@@ -10,6 +10,7 @@ from tests.support import replies
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 from tests.support.vendor_rules import shares_prefix
 from tests.translation.asking import (
+    HI,
     IMAGE,
     OPENAI,
     PDF,
@@ -30,7 +31,6 @@ from tests.translation.asking import (
     tool,
 )
 
-HI = ("user", "Hi")
 BILLING = "x-anthropic-billing-header: cc_version=2; cch=1a2b3;"
 
 

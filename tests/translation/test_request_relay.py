@@ -4,9 +4,8 @@ import pytest
 
 from tests.support import replies
 from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
-from tests.translation.asking import THIRD_PARTY, Call, ask, lost, outline, refusal, send, tool
+from tests.translation.asking import HI, THIRD_PARTY, Call, ask, lost, outline, refusal, send, tool
 
-HI = ("user", "Hi")
 LOOP = [("assistant", "Looking", Call("a")), ("result", "a", "ok")]
 LATE = ("system", "Be brief")
 each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)

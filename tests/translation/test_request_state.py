@@ -10,11 +10,13 @@ from tests.support import replies, transcript
 from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
 from tests.support.replies import Answer
 from tests.translation.asking import (
+    HI,
     THIRD_PARTY,
     Call,
     answer,
     ask,
     each_pair,
+    each_provider,
     each_route,
     echoed,
     lost,
@@ -25,10 +27,8 @@ from tests.translation.asking import (
     tool,
 )
 
-HI = ("user", "Hi")
 LOOP = [("assistant", Call("a")), ("result", "a", "ok")]
 THOUGHT = {"type": "thinking", "thinking": "Hm", "signature": "sig"}
-each_provider = pytest.mark.parametrize("provider", PROTOCOLS)
 
 
 class Session:

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from tests.support import replies, transcript
-from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
+from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 from tests.support.replies import Answer
 from tests.translation.asking import (
+    HI,
     OPENAI,
     SCHEMA,
     THIRD_PARTY,
@@ -16,6 +17,7 @@ from tests.translation.asking import (
     ask,
     choosing,
     each_pair,
+    each_provider,
     echoed,
     into,
     lost,
@@ -26,11 +28,9 @@ from tests.translation.asking import (
     tool,
 )
 
-HI = ("user", "Hi")
 SEARCH = {MESSAGES: {"type": "web_search_20250305", "name": "web_search"}, RESPONSES: {"type": "web_search"}}
 PATCH = {"type": "custom", "name": "apply_patch", "format": {"type": "grammar", "syntax": "lark", "definition": "a: b"}}
 TOOL_SEARCH = {"type": "tool_search", "execution": "client", "parameters": SCHEMA}
-each_provider = pytest.mark.parametrize("provider", PROTOCOLS)
 
 
 def namespace(name, *members):
