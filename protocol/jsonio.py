@@ -12,6 +12,7 @@ from crosswire.protocol import WireError
 # A whole pair and an escaped backslash match too, so that neither is taken for a lone half.
 _ESCAPES = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
 _ALL_BUT_PUNCTUATION = bytes(byte for byte in range(256) if byte not in b'",[{')
+_STRETCH_BYTES = 1 << 15
 
 dumps: Callable[[Any], bytes] = SchemaSerializer(core_schema.any_schema()).to_json
 
@@ -57,6 +58,21 @@ def count_values(text: bytes, limit: int) -> int:
         return fewest_values
     outside_strings = punctuation.split(b'"')[::2]
     return sum(map(len, outside_strings))
+
+
+def count_marks(text: bytes, marks: list[bytes], limit: int) -> int:
+    """How often the one-byte marks occur. Past `limit`, the result may be any number that is past it too.
+
+    `bytes.count` looks at every byte, but `replace` leaps from one mark to the next, and base64 has none.
+    """
+    count = 0
+    for start in range(0, len(text), _STRETCH_BYTES):
+        stretch = text[start : start + _STRETCH_BYTES]
+        for mark in marks:
+            count += len(stretch) - len(stretch.replace(mark, b""))
+        if count > limit:
+            break
+    return count
 
 
 def dumps_text(value: Any) -> str:

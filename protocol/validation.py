@@ -1,7 +1,7 @@
 """Checks payloads against the wire models, and says where they differ without quoting them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, TypedDict, cast, get_args, get_type_hints
@@ -84,25 +84,28 @@ def validate[T](model: type[T], payload: Any, *, strict: bool = False) -> T:
         raise WireError(problem["msg"].removeprefix("Value error, "), _path(problem, payload) or None) from None
 
 
-def validate_request[T](model: type[T], payload: Json) -> tuple[T, Iterator[str]]:
-    """The checked copy, and the path of each field that says something and is not in the model."""
+def validate_request[T](model: type[T], payload: Json, skipped: Mapping[str, int]) -> tuple[T, Iterator[str]]:
+    """The checked copy, and the path of each field that says something and is not in the model.
+
+    `skipped` says of a list how many items have been cut from its start, so that those paths are the client's.
+    """
     request = validate(model, payload, strict=True)
-    return request, _unknown_fields(payload, cast(Json, request))
+    return request, _unknown_fields(payload, cast(Json, request), skipped)
 
 
-def _unknown_fields(payload: Json, checked: Json) -> Iterator[str]:
+def _unknown_fields(payload: Json, checked: Json, skipped: Mapping[str, int]) -> Iterator[str]:
     for name, value in payload.items():
         if name not in checked and value is not None:
             yield name
     for name, value in checked.items():
         if name in payload and payload[name] != value:
-            yield from _left_out(payload[name], value, name)
+            yield from _left_out(payload[name], value, name, skipped.get(name, 0))
 
 
-def _left_out(given: Any, checked: Any, path: str) -> Iterator[str]:
+def _left_out(given: Any, checked: Any, path: str, first_place: int = 0) -> Iterator[str]:
     """Enters only what differs, since comparing is far quicker than walking."""
     if isinstance(given, list):
-        for place, (item, checked_item) in enumerate(zip(given, checked, strict=True)):
+        for place, (item, checked_item) in enumerate(zip(given, checked, strict=True), start=first_place):
             if item != checked_item:
                 yield from _left_out(item, checked_item, f"{path}[{place}]")
     elif isinstance(given, dict) and checked.get("raw") is not given:

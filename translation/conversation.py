@@ -77,6 +77,9 @@ class Turn:
     parts: list[Part]
 
 
+type ToolKey = tuple[str | None, str]  # A namespace and a name.
+
+
 @dataclass(slots=True)
 class Tool:
     name: str
@@ -104,7 +107,8 @@ class Conversation:
     system: list[Text] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)
     tools: list[Tool] = field(default_factory=list)
-    revealed: list[tuple[str | None, str]] = field(default_factory=list)  # Deferred tools, in the order found.
+    revealed: list[ToolKey] = field(default_factory=list)  # Deferred tools, in the order found.
+    reveals_all: bool = False  # Nothing could find the deferred tools, so all are shown, in the order declared.
     web_search: WebSearch | None = None
     lost_tools: dict[str, str] = field(default_factory=dict)  # The kind of each that cannot be offered, by path.
     choice: Literal["auto", "none", "required", "tool", "web_search"] | None = None
@@ -114,6 +118,7 @@ class Conversation:
     # Noted when the history is repaired, so that the later rules need not go through all of it again.
     calls_by_turn: list[list[Call]] = field(default_factory=list)
     has_media: bool = False
+    ends_with_answer: bool = False  # Its last round is whole, so an assistant's turn would begin another.
 
 
 def drained[T](items: list[T]) -> Iterator[T]:

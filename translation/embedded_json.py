@@ -14,8 +14,8 @@ MAX_VALUES = 500_000
 class EmbeddedJson:
     """Counts for one request. Nothing is scanned while the texts together are too short to pass the limit."""
 
-    def __init__(self) -> None:
-        self._values = 0
+    def __init__(self, values: int = 0) -> None:
+        self._values = values
         self._uncounted: list[tuple[str, Callable[[str], bytes]]] = []
         self._uncounted_length = 0
 
@@ -23,12 +23,13 @@ class EmbeddedJson:
         """Call this before parsing `text`, whose JSON `decode` gives. Raises `Failure` past the limit."""
         self._uncounted.append((text, decode))
         self._uncounted_length += len(text)
-        if self._values + self._uncounted_length <= MAX_VALUES:
-            return
-        for uncounted, its_decode in self._uncounted:
-            self._values += jsonio.count_values(its_decode(uncounted), MAX_VALUES)
-        self._uncounted = []
-        self._uncounted_length = 0
-        if self._values > MAX_VALUES:
+        if self._values + self._uncounted_length > MAX_VALUES and self.count() > MAX_VALUES:
             message = f"The request's tool arguments and reasoning hold more than {MAX_VALUES:,} JSON values"
             raise Failure(413, f"{message}, the most that Crosswire takes.")
+
+    def count(self) -> int:
+        for text, decode in self._uncounted:
+            self._values += jsonio.count_values(decode(text), MAX_VALUES)
+        self._uncounted = []
+        self._uncounted_length = 0
+        return self._values

@@ -1,5 +1,7 @@
 """One request and its reply, between any two of the protocols."""
 
+from contextlib import suppress
+
 from crosswire.protocol import Json, Protocol, WireError
 from crosswire.protocol.validation import validate
 from crosswire.translation import requests
@@ -8,6 +10,7 @@ from crosswire.translation.conversation import Conversation
 from crosswire.translation.events import Progress
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
+from crosswire.translation.prefix import NO_PREFIX, Prefix, PrefixMismatch
 from crosswire.translation.registry import PAIRS, WIRES
 from crosswire.translation.replies import ReplyTranslator
 from crosswire.translation.wire import Wire
@@ -17,10 +20,16 @@ class Exchange:
     """Translates the request at once, or raises `Failure`. The payload is never changed.
 
     With no payload there is no request, and a reply is translated for a client that declared nothing.
+    A `prefix` from an earlier exchange saves work if it still fits, and never changes the request.
     """
 
     def __init__(
-        self, request_protocol: Protocol, provider_protocol: Protocol, payload: Json | None, context: Context
+        self,
+        request_protocol: Protocol,
+        provider_protocol: Protocol,
+        payload: Json | None,
+        context: Context,
+        prefix: Prefix = NO_PREFIX,
     ) -> None:
         client = _wire(request_protocol)
         provider = _wire(provider_protocol)
@@ -28,13 +37,19 @@ class Exchange:
             state = ExchangeState(client, provider, client.assumed_request(), context)
             written = requests.ProviderRequest({}, state, relays_reply=state.same_protocol)
         else:
-            written = _write_request(ExchangeState(client, provider, payload, context))
+            written = _write_request(client, provider, payload, context, prefix)
         self.request = written.body
         if context.target.needs_usage:
             self.request = provider.with_usage(self.request)
         self.losses = written.exchange.losses
         self._state = written.exchange
         self._relays_reply = written.relays_reply
+
+    def prefix(self) -> Prefix:
+        """For the conversation's next request: the translation of the `Settled` items that the history begins with."""
+        if not self._state.was_rewritten:
+            return NO_PREFIX
+        return requests.settled_prefix(self._state)
 
     def stream_for_stops(self) -> None:
         """Asks the provider for a stream if stop sequences are enforced here, so that it can be cancelled at one."""
@@ -66,10 +81,20 @@ def _wire(protocol: Protocol) -> Wire:
     return WIRES[protocol]
 
 
-def _write_request(state: ExchangeState) -> requests.ProviderRequest:
-    if not isinstance(state.payload, dict):
+def _write_request(
+    client: Wire, provider: Wire, payload: Json, context: Context, prefix: Prefix
+) -> requests.ProviderRequest:
+    if not isinstance(payload, dict):
         raise Failure(400, "the request must be a JSON object")
-    state.payload = state.client.normalised(state.payload)
+    payload = client.normalised(payload)
+    if prefix.is_for(provider.name, context.target) and prefix.begins(payload.get(client.history_field), context):
+        # A bad request is read again whole, so that its error is the usual one.
+        with suppress(PrefixMismatch, Failure):
+            return _relay_or_translate(ExchangeState(client, provider, payload, context, prefix))
+    return _relay_or_translate(ExchangeState(client, provider, payload, context))
+
+
+def _relay_or_translate(state: ExchangeState) -> requests.ProviderRequest:
     try:
         if state.same_protocol:
             return requests.relay_or_lower(state)

@@ -23,3 +23,10 @@ class Losses(list[Loss]):
             self.append(Loss(path, reason))
         elif len(self) == MAX_LISTED:
             self.append(Loss("request", f"there are more losses than the {MAX_LISTED:,} that are listed"))
+
+    def add_all(self, others: "Losses") -> None:
+        self.content_left_out = self.content_left_out or others.content_left_out
+        room = max(MAX_LISTED - len(self), 0)
+        self.extend(others[:room])
+        if len(others) > room:
+            self.add(*others[room])  # That says that there are more.

@@ -5,16 +5,22 @@ relayed     Within one protocol, it passes as it is, but for what Crosswire put 
 lowered     Within one protocol, its content is rewritten, since it uses something that this provider lacks.
 """
 
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
 from crosswire.protocol import Json
 from crosswire.protocol.validation import validate, validate_request
+from crosswire.translation.conversation import Conversation
+from crosswire.translation.embedded_json import EmbeddedJson
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import Failure
 from crosswire.translation.losses import MAX_LISTED
 from crosswire.translation.pair import Pair
+from crosswire.translation.prefix import Prefix, PrefixMismatch, recalled_for
 from crosswire.translation.rules import caching, compaction, history, ids, media, tools
+from crosswire.translation.rules.controls import update as update_control
+from crosswire.translation.settled import Settled, leading_settled
 
 _NOT_CARRIED = "this field is not carried"
 
@@ -89,15 +95,71 @@ def _lower(exchange: ExchangeState) -> Json:
 
 def _rewrite(payload: Json, exchange: ExchangeState) -> tuple[Json, Json]:
     """Gives the client's checked request, and the provider's without its controls."""
-    request, unknown_fields = validate_request(exchange.client.request_model, payload)
+    request, conversation = _read(payload, exchange)
+    tools.offer(conversation, exchange)
+    ids.fit_to_provider(conversation.calls_by_turn, exchange)
+    exchange.was_rewritten = True
+    return request, exchange.provider.write_request(conversation, exchange)
+
+
+def _read(payload: Json, exchange: ExchangeState) -> tuple[Json, Conversation]:
+    """Gives the client's checked request, and the repaired conversation that follows the prefix."""
+    client = exchange.client
+    prefix = exchange.prefix
+    if prefix.length:
+        payload = payload | {client.history_field: payload[client.history_field][prefix.length :]}
+        exchange.embedded_json = EmbeddedJson(prefix.embedded_values)
+    request, unknown_fields = validate_request(client.request_model, payload, {client.history_field: prefix.length})
     for path in islice(unknown_fields, MAX_LISTED + 1):
         exchange.losses.add(path, _NOT_CARRIED)
-    conversation = exchange.client.read_request(request, exchange)
+    if prefix.length:
+        exchange.losses.add_all(prefix.losses)
+        for name, changes in prefix.controls.items():
+            update_control(request, name, changes)
+    conversation = client.read_request(request, exchange)
     if exchange.compact:
         compaction.ask_for_summary(conversation)
     history.repair(conversation, exchange)
     if conversation.has_media:
         media.fit_to_provider(conversation.turns, exchange)
-    tools.offer(conversation, exchange)
-    ids.fit_to_provider(conversation.calls_by_turn, exchange)
-    return request, exchange.provider.write_request(conversation, exchange)
+    return request, conversation
+
+
+def settled_prefix(finished: ExchangeState) -> Prefix:
+    """The prefix of a rewritten request, with the items that have settled since. It grows only by whole rounds."""
+    client = finished.client
+    earlier = finished.prefix
+    items = leading_settled(finished.payload.get(client.history_field))
+    if len(items) <= earlier.length:
+        return earlier
+    # With no other field, whatever the reader finds comes from the history.
+    payload = {"model": finished.model, client.history_field: items}
+    exchange = ExchangeState(client, finished.provider, payload, finished.context, earlier)
+    exchange.tool_names = finished.tool_names
+    exchange.argument_names = finished.argument_names
+    try:
+        request, conversation = _read(payload, exchange)
+        if exchange.compact or not conversation.ends_with_answer:
+            return earlier
+        called_tools = tools.called_tools(conversation, exchange)
+        tools.rename_calls(conversation, exchange)
+        provider_ids = ids.fit_to_provider(conversation.calls_by_turn, exchange)
+        written = exchange.provider.write_turns(conversation.turns, exchange)
+    except (Failure, PrefixMismatch):
+        return earlier  # The whole request passed, so a summary further on has replaced these items.
+    call_ids = frozenset(exchange.call_ids)
+    return Prefix(
+        items=items,
+        written=[*earlier.written, *map(Settled, written)],
+        provider=exchange.provider.name,
+        target=exchange.target,
+        recalled=recalled_for(call_ids, exchange.context),
+        called_tools={**earlier.called_tools, **called_tools},
+        declared=replace(conversation, turns=[], calls_by_turn=[]),
+        controls={name: value for name, value in request.items() if name not in payload},
+        losses=exchange.losses,
+        call_count=earlier.call_count + sum(map(len, conversation.calls_by_turn)),
+        call_ids=call_ids,
+        provider_ids=frozenset(provider_ids),
+        embedded_values=exchange.embedded_json.count(),
+    )

@@ -14,7 +14,7 @@ from crosswire.protocol import Json, Protocol, sse
 from crosswire.translation import envelope
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.context import Target
-from crosswire.translation.conversation import Conversation
+from crosswire.translation.conversation import Conversation, Turn
 from crosswire.translation.editor import RequestEditor
 from crosswire.translation.events import Progress, Reply, StreamWriter
 from crosswire.translation.exchange_state import ExchangeState
@@ -141,6 +141,10 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
             return []
         return [item for item in items if isinstance(item, dict)]
 
+    def is_assistants(self, item: Json) -> bool:
+        """Whether the model wrote this item of a history."""
+        return item.get("role") == "assistant"
+
     def held_ids(self, payload: Json) -> dict[str, str]:
         """The ids, each with its field, of what the provider holds for one caller, beyond `stored_history`."""
         return {}
@@ -209,10 +213,15 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
 
     @abstractmethod
     def read_request(self, request: Request, exchange: ExchangeState) -> Conversation:
-        """`request` is a checked copy, whose history may be emptied as it is read."""
+        """`request` is a checked copy, whose history follows `exchange.prefix` and may be emptied as it is read."""
 
     @abstractmethod
-    def write_request(self, conversation: Conversation, exchange: ExchangeState) -> Request: ...
+    def write_request(self, conversation: Conversation, exchange: ExchangeState) -> Request:
+        """Its history is `exchange.prefix.written`, and then the conversation's turns."""
+
+    @abstractmethod
+    def write_turns(self, turns: list[Turn], exchange: ExchangeState) -> Sequence[Mapping[str, object]]:
+        """The history's items for these whole rounds, with nothing that depends on the other rounds."""
 
     @abstractmethod
     def editor(self, body: Json, losses: Losses) -> RequestEditor:

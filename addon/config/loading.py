@@ -55,6 +55,7 @@ def load_config(path: Path, environ: Mapping[str, str] = os.environ) -> Config:
         store=store,
         store_days=file.store_days,
         store_bytes=int(file.store_megabytes * 2**20),
+        prefix_cache_bytes=file.prefix_cache_megabytes * 2**20,
         file_secrets=variables.secrets(),
     )
 

@@ -192,6 +192,7 @@ class FileSection(Section):
     store: Text | None = about("A SQLite file, or a redis:// or rediss:// URL.")
     store_days: Number = about("How long stored responses are kept.", default=30)
     store_megabytes: Number = about("The most that the store holds, in MiB.", default=1024)
+    prefix_cache_megabytes: Count = about("The most memory for conversations' starts, in MiB.", default=64)
 
 
 def json_schema() -> Json:

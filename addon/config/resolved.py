@@ -104,6 +104,7 @@ class Config:
     store: str | None = field(repr=False)
     store_days: float
     store_bytes: int
+    prefix_cache_bytes: int
     file_secrets: tuple[str, ...] = field(repr=False)  # The longest first, as one may hold another.
 
     @property

@@ -10,7 +10,7 @@ from crosswire.addon.gateway.faults import STOPPING, as_failure, error_answer, r
 from crosswire.addon.gateway.generation import Generation
 from crosswire.addon.gateway.pipeline import Pipeline
 from crosswire.addon.gateway.services import Services
-from crosswire.addon.ingress import access, admission, body, endpoints, origins
+from crosswire.addon.ingress import access, admission, endpoints, origins
 from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.telemetry.transcript import Transcript
 from crosswire.translation.failure import Failure
@@ -101,7 +101,7 @@ class Gateway:
         self.services.metrics.in_flight += 1
         try:
             try:
-                pipeline = Pipeline(self.services, request, call, body.read_payload(request), transcript)
+                pipeline = Pipeline(self.services, request, call, transcript)
                 await pipeline.route()
             except Exception as error:
                 await client.answer(self._failed(error, transcript), transcript)

@@ -5,10 +5,12 @@ again from the client's own payload.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
+from crosswire.addon.gateway.prefix_cache import Reuse
 from crosswire.addon.gateway.services import Services
 from crosswire.addon.ingress import access, endpoints
-from crosswire.addon.ingress.body import check_expanded
+from crosswire.addon.ingress.body import check_expanded, read_payload
 from crosswire.addon.ingress.request import Incoming
 from crosswire.addon.provider import clouds, demo, transport
 from crosswire.addon.provider.auth import Login
@@ -65,16 +67,17 @@ class Outgoing:
 class Pipeline:
     """One client request. Each step raises `Failure` if the request cannot go on."""
 
-    def __init__(
-        self, services: Services, request: Incoming, call: endpoints.Call, payload: Json, transcript: Transcript
-    ) -> None:
+    def __init__(self, services: Services, request: Incoming, call: endpoints.Call, transcript: Transcript) -> None:
         self.services = services
         self.config = services.config  # A reload does not change a request that is under way.
         self.action = call.action
-        self.payload = payload
         self.transcript = transcript
         self.wire = WIRES[transcript.protocol]  # The client's protocol.
         self._request = request
+        # Says whose stored state this request may use. Most requests never ask.
+        self._scope = partial(access.scope, request, self.config)
+        self._reuse = Reuse(services.prefixes, self._scope, self.wire)
+        self.payload = read_payload(request, self._reuse.parse)
         self._context = new_context()  # One seed for all attempts, so that the reply keeps its id.
         self._recall_loss: Loss | None = None
         self._history: History | None = None
@@ -125,16 +128,18 @@ class Pipeline:
             expanded = await self._history.expand(self.payload, None, None)
         except Failure:
             return self.payload  # The provider may hold it. If not, translation will say so.
-        self._check_expansion(expanded)
-        return expanded
+        return self._as_if_sent(expanded)
 
-    def _check_expansion(self, expanded: Json) -> None:
-        """History from the store counts against the limits as if the client had sent it, once for all attempts."""
-        if self._checked_expansion or expanded is self.payload:
-            return
-        if self.wire.stored_history and self.wire.stored_history.refers_to_state(self.payload):
-            check_expanded(self.wire, expanded, self._request.share)
+    def _as_if_sent(self, expanded: Json) -> Json:
+        """History from the store counts against the limits, once for all attempts, and goes through the cache."""
+        shapes = self.wire.stored_history
+        if expanded is self.payload or shapes is None or not shapes.refers_to_state(self.payload):
+            return expanded
+        text = jsonio.dumps(expanded)
+        if not self._checked_expansion:
+            check_expanded(self.wire, expanded, text, self._request.share)
             self._checked_expansion = True
+        return self._reuse.with_known_items(expanded, text)
 
     def may_have_tokens(self, tokens: int) -> bool:
         """False if the request's length alone shows that it has fewer, which saves an estimate."""
@@ -144,10 +149,6 @@ class Pipeline:
         if any(self.payload.get(name) for name in self.wire.server_history_fields):
             return True
         return len(body) >= tokens
-
-    def _scope(self) -> str:
-        """Whose stored state this request may use."""
-        return access.scope(self._request, self.config)
 
     async def recall_reasoning(self) -> None:
         """Fetches the reasoning that led to the history's tool calls, for a client that cannot carry it itself."""
@@ -181,11 +182,11 @@ class Pipeline:
         payload = self.payload
         if self._history:
             payload = await self._history.expand(payload, holder, self._shared_issuer(destination))
-            self._check_expansion(payload)
+            payload = self._as_if_sent(payload)
         if self.action == "compact" and action == "generate":
             payload = self.wire.compaction_request(payload)
         context = replace(self._context, target=profile.target)
-        exchange = Exchange(self.wire.name, destination.provider.protocol, payload, context)
+        exchange = self._reuse.translate(destination.provider.protocol, payload, context)
         if action == "generate":
             exchange.stream_for_stops()
         if self._recall_loss:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from crosswire.addon.config import Config
+from crosswire.addon.gateway.prefix_cache import PrefixCache
 from crosswire.addon.gateway.unpriced import budget_gaps
 from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.provider.auth import Logins
@@ -28,6 +29,7 @@ class Services:
         self.send = send
         self.keeps_flows = keeps_flows
         self.balancer = Balancer()
+        self.prefixes = PrefixCache(config.prefix_cache_bytes)
         self.lessons = Lessons()
         self.estimates = Estimates()
         self.logins = Logins()
@@ -47,6 +49,7 @@ class Services:
     def reconfigure(self, config: Config) -> None:
         """Forgets what was learnt about providers, since the new settings may have made it untrue."""
         self.config = config
+        self.prefixes.max_bytes = config.prefix_cache_bytes
         self.lessons.clear()
         self.logins = Logins()
         self.absent_counters.clear()

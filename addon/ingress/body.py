@@ -1,7 +1,9 @@
 """Reads a request's body as JSON, once it is known that doing so costs a bounded amount of memory and time."""
 
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from crosswire.addon.ingress import endpoints
 from crosswire.addon.ingress.budget import Share
@@ -17,17 +19,18 @@ MAX_ENTRIES = 40_000  # Messages, their parts and tools. Translating one costs f
 
 _BYTES_PER_VALUE = 64  # `{}` is two bytes on the wire, and this many once it is parsed.
 _START_BYTES = 4096
-_STRETCH_BYTES = 1 << 15
+
+type Loads = Callable[[bytes], Any]
 
 
 def too_large() -> Failure:
     return Failure(413, f"The request is larger than {MAX_REQUEST_BYTES >> 20} MiB, the most that Crosswire takes.")
 
 
-def read_payload(request: Incoming) -> Json:
+def read_payload(request: Incoming, loads: Loads = jsonio.loads) -> Json:
     """Raises `Failure` for a body that is past a limit, or is not a JSON object that names a model."""
     text = _read_text(request)
-    payload = _parse_text(text, request.share)
+    payload = _parse_text(text, request.share, loads)
     call = endpoints.recognise(request.method, request.path)
     if call:
         wire = endpoints.wire_of(request)
@@ -38,23 +41,22 @@ def read_payload(request: Incoming) -> Json:
     return payload
 
 
-def check_expanded(wire: Wire, payload: Json, share: Share) -> None:
+def check_expanded(wire: Wire, payload: Json, text: bytes, share: Share) -> None:
     """Holds a request whose stored history has been written out to the limits of one that was sent so."""
-    text = jsonio.dumps(payload)
     _check_entries(wire, payload, text)
     share.take(len(text))
     _make_room_to_parse(text, share)
 
 
 def _check_entries(wire: Wire, payload: Json, text: bytes) -> None:
-    has_many_objects = _count(text, [b"{"], MAX_ENTRIES) > MAX_ENTRIES  # Far quicker to find out.
+    has_many_objects = jsonio.count_marks(text, [b"{"], MAX_ENTRIES) > MAX_ENTRIES  # Far quicker to find out.
     if has_many_objects and wire.count_entries(payload) > MAX_ENTRIES:
         message = f"The request has more than {MAX_ENTRIES:,} messages, parts and tools, the most that Crosswire takes."
         raise Failure(413, message)
 
 
 def parse(request: Incoming) -> Json:
-    return _parse_text(_read_text(request), request.share)
+    return _parse_text(_read_text(request), request.share, jsonio.loads)
 
 
 def _read_text(request: Incoming) -> bytes:
@@ -66,10 +68,10 @@ def _read_text(request: Incoming) -> bytes:
         raise _unreadable(error) from None
 
 
-def _parse_text(text: bytes, share: Share) -> Json:
+def _parse_text(text: bytes, share: Share, loads: Loads) -> Json:
     try:
         _make_room_to_parse(text, share)
-        payload = jsonio.loads(text)
+        payload = loads(text)
     except WireError as error:
         raise _unreadable(error) from None
     if not isinstance(payload, dict):
@@ -115,22 +117,7 @@ def _may_have_wide_characters(text: bytes) -> bool:
 
 def _bound_values(text: bytes) -> int:
     """No fewer than the values in `text`, and past the limit only if they are."""
-    with_strings = _count(text, [b",", b"[", b"{"], MAX_JSON_VALUES)
+    with_strings = jsonio.count_marks(text, [b",", b"[", b"{"], MAX_JSON_VALUES)
     if with_strings <= MAX_JSON_VALUES:
         return with_strings
     return jsonio.count_values(text, MAX_JSON_VALUES)  # Much may be inside strings, as in a prompt that holds a table.
-
-
-def _count(text: bytes, marks: list[bytes], limit: int) -> int:
-    """How often the one-byte marks occur. Past `limit`, the result may be any number that is past it too.
-
-    `bytes.count` looks at every byte, but `replace` leaps from one mark to the next, and base64 has none.
-    """
-    count = 0
-    for start in range(0, len(text), _STRETCH_BYTES):
-        stretch = text[start : start + _STRETCH_BYTES]
-        for mark in marks:
-            count += len(stretch) - len(stretch.replace(mark, b""))
-        if count > limit:
-            break
-    return count

@@ -201,3 +201,5 @@ class Crosswire:
         while True:
             await asyncio.sleep(_CHORE_SECONDS)
             self._refresh_config()
+            if self.traffic:
+                self.traffic.gateway.services.prefixes.trim()

@@ -9,6 +9,7 @@ from crosswire.addon.provider.profile import Profile
 from crosswire.protocol import Json, jsonio
 from crosswire.translation.editor import RequestEditor
 from crosswire.translation.losses import Losses
+from crosswire.translation.settled import dumps_request
 
 
 def prepare(body: Json, destination: Destination, profile: Profile, losses: Losses) -> bytes:
@@ -50,14 +51,15 @@ def prepare(body: Json, destination: Destination, profile: Profile, losses: Loss
         editor.drop_field(path, "the provider does not take this field")
 
     # The window's rule needs the request's size, and seldom changes anything, so these bytes are usually final.
+    history_field = destination.wire.history_field
     measured = editor.body
-    sent = jsonio.dumps(measured)
+    sent = dumps_request(measured, history_field)
     if profile.context_window or profile.max_output_tokens:
         size = window.InputSize(destination.wire, measured, sent, profile)
         _fit_to_window(editor, profile, size, translated=destination.translated)
     if editor.body is measured:
         return sent
-    return jsonio.dumps(editor.body)
+    return dumps_request(editor.body, history_field)
 
 
 def _fit_user_ids(editor: RequestEditor, pattern: str) -> None:

@@ -6,7 +6,7 @@ from typing import get_args
 
 from crosswire.addon.config.resolved import Content
 from crosswire.protocol import Json, WireError
-from crosswire.protocol.validation import validate_request
+from crosswire.protocol.validation import validate
 from crosswire.translation import Failure, new_context
 from crosswire.translation.conversation import Conversation
 from crosswire.translation.editor import ReasoningSwitch
@@ -51,7 +51,7 @@ class Traits:
     def _read(self, payload: Json) -> Conversation:
         wire = self.wire
         fields = {name: value for name, value in payload.items() if name not in wire.server_history_fields}
-        request, _ = validate_request(wire.request_model, fields)
+        request = validate(wire.request_model, fields, strict=True)
         return wire.read_request(request, ExchangeState(wire, wire, fields, new_context()))
 
     def _asks_for_reasoning(self) -> bool:

@@ -11,6 +11,7 @@ from crosswire.protocol import Json, jsonio
 from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Turn, drained
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
+from crosswire.translation.prefix import PrefixMismatch
 
 NO_RESULT = "The call was interrupted and has no result."
 GO_ON = "Continue."
@@ -18,16 +19,23 @@ GO_ON = "Continue."
 
 def repair(conversation: Conversation, exchange: ExchangeState) -> None:
     """Afterwards an assistant's turn is one turn, and the next turn begins with one result for each of its calls."""
+    has_prefix = exchange.prefix.length > 0
+    if has_prefix and not (conversation.turns and conversation.turns[0].role == "assistant"):
+        raise PrefixMismatch  # The prefix's last round goes on, or a summary has replaced it.
+    conversation.system += exchange.prefix.declared.system
     history = _History(exchange)
     for turn in drained(conversation.turns):
         if turn.role == "assistant":
             history.add_assistant_parts(turn.parts)
-        elif turn.role == "system" and history.is_empty:
+        elif turn.role == "system" and history.is_empty and not has_prefix:
             conversation.system += _texts_only(turn.parts)
         else:
             history.add_other_turn(turn)
+    conversation.ends_with_answer = history.is_answered
     history.end_round()
     turns = history.turns
+    if has_prefix and not turns:
+        raise PrefixMismatch  # The request's last turn is within the prefix.
     conversation.system = [text for text in conversation.system if text.text.strip()]
     if not turns and not conversation.system:
         raise bad_request(exchange.client.history_field, "the conversation is empty")
@@ -83,14 +91,14 @@ class _History:
         self._answered_next: dict[str, Call] = {}  # The call that the next result with that id belongs to.
         self._answered_later: dict[str, deque[Call]] = {}  # Some providers give several calls one id.
         self._other_turns: list[Turn] = []
-        self._is_answered = False
+        self.is_answered = False
 
     @property
     def is_empty(self) -> bool:
-        return not (self.turns or self._assistant_parts or self._is_answered)
+        return not (self.turns or self._assistant_parts or self.is_answered)
 
     def add_assistant_parts(self, parts: list[Part]) -> None:
-        if self._is_answered:
+        if self.is_answered:
             self.end_round()
         for part in parts:
             if type(part) is Text:
@@ -108,13 +116,13 @@ class _History:
         parts: list[Part] = []
         for part in turn.parts:
             if type(part) is Result:
-                self._is_answered = True
+                self.is_answered = True
                 parts += self._place_result(part)
             elif self._is_kept(part):
                 parts.append(part)
         if not parts:
             return
-        self._is_answered = True
+        self.is_answered = True
         if turn.role == "system":
             self._other_turns.append(_late_system(parts, self._exchange))
         else:

@@ -69,9 +69,11 @@ class ProviderIds:
         return call_id
 
 
-def fit_to_provider(calls_by_turn: list[list[Call]], exchange: ExchangeState) -> None:
-    """Takes the calls of a repaired history, and changes their results' ids with them."""
+def fit_to_provider(calls_by_turn: list[list[Call]], exchange: ExchangeState) -> set[str]:
+    """Takes the calls of a repaired history, and changes their results' ids with them. Returns the ids now in use."""
     provider_ids = ProviderIds(exchange)
+    provider_ids.used.update(exchange.prefix.provider_ids)
+    exchange.call_ids.update(exchange.prefix.call_ids)
     for calls in calls_by_turn:
         in_this_turn: set[str] = set()
         for call in calls:
@@ -86,6 +88,7 @@ def fit_to_provider(calls_by_turn: list[list[Call]], exchange: ExchangeState) ->
             in_this_turn.add(call.id)
             if call.result:
                 call.result.call_id = call.id
+    return provider_ids.used
 
 
 @lru_cache(maxsize=64)

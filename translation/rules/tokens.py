@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from zlib import adler32
 
 from crosswire.protocol import Json
+from crosswire.translation.settled import Settled
 
 if TYPE_CHECKING:
     from crosswire.translation.wire import Wire
@@ -65,6 +66,14 @@ def _estimate(value: Any, wire: "Wire", estimate_key: Callable[[str], int]) -> i
         return sum([_estimate(item, wire, estimate_key) for item in value])
     if not isinstance(value, dict):
         return int(value is not None)
+    if type(value) is not Settled:
+        return _estimate_object(value, wire, estimate_key)
+    if value.tokens is None:
+        value.tokens = _estimate_object(value, wire, estimate_key)
+    return value.tokens
+
+
+def _estimate_object(value: Json, wire: "Wire", estimate_key: Callable[[str], int]) -> int:
     kind = wire.media_kind(value)
     if kind == "image":
         return _PER_IMAGE

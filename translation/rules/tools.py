@@ -5,12 +5,11 @@ from dataclasses import replace
 from itertools import chain
 
 from crosswire.protocol import Json, WireError, jsonio
-from crosswire.translation.conversation import Call, Conversation, Tool, WebSearch
+from crosswire.translation.conversation import Call, Conversation, Tool, ToolKey, WebSearch
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
+from crosswire.translation.prefix import PrefixMismatch, ToolNames
 from crosswire.translation.rules import argument_names, freeform, ids, schemas
-
-type Key = tuple[str | None, str]  # A namespace and a name.
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 
@@ -59,7 +58,11 @@ def offer(conversation: Conversation, exchange: ExchangeState) -> None:
     conversation.tools = [_as_function(name, tool, exchange) for name, tool in exchange.tools.items()]
     for key, tool in declared.items():
         exchange.tools.setdefault(names[key], tool)
-    _rename_calls(conversation, names, exchange)
+    exchange.tool_names = names
+    for key, earlier_names in exchange.prefix.called_tools.items():
+        if _names_of(key, exchange) != earlier_names:
+            raise PrefixMismatch
+    rename_calls(conversation, exchange)
     chosen = conversation.chosen
     if chosen:
         key = _key(chosen.namespace, chosen.name)
@@ -71,19 +74,32 @@ def offer(conversation: Conversation, exchange: ExchangeState) -> None:
     _settle_hosted_tools(conversation, exchange)
 
 
-def _shown(conversation: Conversation) -> list[Key]:
+def _shown(conversation: Conversation) -> list[ToolKey]:
     """A deferred tool joins at the end, once it is found, so that the list before it stays as it was."""
     shown = [_key(tool.namespace, tool.name) for tool in conversation.tools if not tool.deferred]
-    shown += [_key(*key) for key in conversation.revealed]
+    if conversation.reveals_all:
+        shown += [_key(tool.namespace, tool.name) for tool in conversation.tools]
+    else:
+        shown += [_key(*key) for key in conversation.revealed]
     if conversation.chosen:
         shown.append(_key(conversation.chosen.namespace, conversation.chosen.name))
     return shown
 
 
-def _rename_calls(conversation: Conversation, names: "_ProviderNames", exchange: ExchangeState) -> None:
+def called_tools(conversation: Conversation, exchange: ExchangeState) -> dict[ToolKey, ToolNames]:
+    """The names that `rename_calls` is going to give."""
+    keys = dict.fromkeys(_key(call.namespace, call.name) for call in chain.from_iterable(conversation.calls_by_turn))
+    return {key: _names_of(key, exchange) for key in keys}
+
+
+def _names_of(key: ToolKey, exchange: ExchangeState) -> ToolNames:
+    return ToolNames(exchange.tool_names[key], exchange.argument_names.get(key))
+
+
+def rename_calls(conversation: Conversation, exchange: ExchangeState) -> None:
     for call in chain.from_iterable(conversation.calls_by_turn):
         key = _key(call.namespace, call.name)
-        call.name = names[key]
+        call.name = exchange.tool_names[key]
         if key in exchange.argument_names:
             call.arguments = argument_names.in_arguments(call.arguments, exchange.argument_names[key])
             call.source = None
@@ -164,13 +180,13 @@ def _as_function(name: str, tool: Tool, exchange: ExchangeState) -> Tool:
     return replace(tool, name=name, schema=schema, strict=strict)
 
 
-def _key(namespace: str | None, name: str) -> Key:
+def _key(namespace: str | None, name: str) -> ToolKey:
     if not namespace or namespace == "functions":  # That is the namespace of tools that name none.
         return None, name
     return namespace, name
 
 
-class _ProviderNames(dict[Key, str]):
+class _ProviderNames(dict[ToolKey, str]):
     """The provider's name for each tool, made when it is first asked for."""
 
     def __init__(self, *, max_length: int, start: re.Pattern[str]) -> None:
@@ -178,7 +194,7 @@ class _ProviderNames(dict[Key, str]):
         self._max_length = max_length
         self._start = start
 
-    def __missing__(self, key: Key) -> str:
+    def __missing__(self, key: ToolKey) -> str:
         name = flat_name(*key)
         if name and not _UNSAFE.match(name) and not self._start.match(name):
             name = f"_{name}"

@@ -37,7 +37,8 @@ def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
     if not (exchange.target.billing_line and exchange.same_protocol):
         conversation.system = without_billing(conversation.system)
     reader.declare_all(request.get("tools") or ())
-    for place, message in enumerate(drained(request["messages"])):
+    exchange.prefix.declare_in(conversation)
+    for place, message in enumerate(drained(request["messages"]), start=exchange.prefix.length):
         role = message["role"]
         if "content" not in message and role != "system":
             raise bad_request(f"messages[{place}].content", "Field required")

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from operator import is_
 from typing import Any
 
 from crosswire.protocol import Json
@@ -65,11 +66,19 @@ def _messages_for_this_provider(messages: list[Json], exchange: ExchangeState) -
             if exchange.target.full_dialect:
                 _rename_calls(blocks, provider_ids, unanswered)
             if blocks:
-                yield message | {"content": blocks}
+                yield _with_content(message, blocks)
         else:
             if unanswered:
-                message = message | {"content": [_with_its_calls_id(block, unanswered) for block in content]}
+                message = _with_content(message, [_with_its_calls_id(block, unanswered) for block in content])
             yield _with_true_image_types(message)
+
+
+def _with_content(message: Json, blocks: list[Any]) -> Json:
+    """The same object if nothing has changed, since a settled message has its JSON ready."""
+    content = message["content"]
+    if len(blocks) == len(content) and all(map(is_, blocks, content)):
+        return message
+    return message | {"content": blocks}
 
 
 def _with_true_image_types(holder: Json) -> Json:
@@ -100,7 +109,10 @@ def _with_its_calls_id(block: Any, unanswered: _SentIds) -> Any:
     waiting = unanswered.get(str(block.get("tool_use_id")))
     if not waiting:
         return block
-    return block | {"tool_use_id": waiting.popleft()}
+    call_id = waiting.popleft()
+    if call_id == block.get("tool_use_id"):
+        return block
+    return block | {"tool_use_id": call_id}
 
 
 def _without_billing(system: Any) -> Any:

@@ -1,9 +1,10 @@
 """A conversation, written as a Messages request."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from crosswire.protocol import anthropic_messages as wire
-from crosswire.translation.conversation import Call, Conversation, Media, Part, Result, Text, Tool, WebSearch
+from crosswire.translation.conversation import Call, Conversation, Media, Part, Result, Text, Tool, Turn, WebSearch
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
 from crosswire.translation.rules import media
@@ -16,12 +17,11 @@ SEARCH_TOOL = "web_search"
 def write(conversation: Conversation, exchange: ExchangeState) -> wire.Request:
     system = [_system_block(text) for text in conversation.system]
     tools = _tools(conversation)
-    turns = conversation.turns
-    # Content is always a list, so that it does not change shape as cache markers come and go.
-    contents = [_blocks(turn.parts, exchange) for turn in turns]
-    if turns[-1].role == "assistant":
-        _trim_prefill(contents[-1][-1])
-    caching.add_markers([*tools, *system], contents, [turn.role for turn in turns], exchange)
+    earlier = cast("Sequence[wire.Message]", exchange.prefix.written)
+    messages = [*earlier, *write_turns(conversation.turns, exchange)]
+    if messages[-1]["role"] == "assistant":
+        _trim_prefill(caching.blocks_of(messages[-1])[-1])
+    caching.add_markers([*tools, *system], messages, exchange)
     preamble: wire.OptionalFields = {}
     if system:
         preamble["system"] = system
@@ -29,10 +29,12 @@ def write(conversation: Conversation, exchange: ExchangeState) -> wire.Request:
         preamble["tools"] = tools
         if conversation.choice or conversation.parallel_calls is False:
             preamble["tool_choice"] = _choice(conversation)
-    messages: list[wire.Message] = [
-        {"role": turn.role, "content": content} for turn, content in zip(turns, contents, strict=True)
-    ]
     return {"model": exchange.model, **preamble, "messages": messages}
+
+
+def write_turns(turns: list[Turn], exchange: ExchangeState) -> list[wire.Message]:
+    """Content is always a list, so that it does not change shape as cache markers come and go."""
+    return [{"role": turn.role, "content": _blocks(turn.parts, exchange)} for turn in turns]
 
 
 def is_replayable(block: Mapping[str, object], exchange: ExchangeState) -> bool:

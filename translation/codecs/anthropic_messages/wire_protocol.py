@@ -8,7 +8,7 @@ from crosswire.protocol import Json
 from crosswire.protocol.anthropic_messages import Request
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.codecs.anthropic_messages.model_list import MessagesModelList
-from crosswire.translation.conversation import Conversation
+from crosswire.translation.conversation import Conversation, Turn
 from crosswire.translation.editor import RequestEditor
 from crosswire.translation.events import Progress, Reply, StreamWriter
 from crosswire.translation.exchange_state import ExchangeState
@@ -120,6 +120,9 @@ class AnthropicMessages(WireProtocol[Request]):
 
     def write_request(self, conversation: Conversation, exchange: ExchangeState) -> Request:
         return request_writer.write(conversation, exchange)
+
+    def write_turns(self, turns: list[Turn], exchange: ExchangeState) -> Sequence[Mapping[str, object]]:
+        return request_writer.write_turns(turns, exchange)
 
     def editor(self, body: Json, losses: Losses) -> RequestEditor:
         return MessagesEditor(body, losses)

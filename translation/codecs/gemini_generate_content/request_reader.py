@@ -92,14 +92,14 @@ class _History:
 
     def __init__(self, exchange: ExchangeState) -> None:
         self._exchange = exchange
-        self._calls_read = 0
+        self._calls_read = exchange.prefix.call_count
         # Of the latest model turn.
         self._unanswered: set[str] = set()
         self._ids_by_name: defaultdict[str, deque[str]] = defaultdict(deque)
 
     def read(self, contents: list[wire.Content]) -> list[Turn]:
         turns = []
-        for role, run in groupby(enumerate(contents), _role):
+        for role, run in groupby(enumerate(contents, start=self._exchange.prefix.length), _role):
             if role == "model":  # Google's SDKs keep each chunk of a stream as a content of its own.
                 turns.append(self._model_turn(list(run)))
             else:

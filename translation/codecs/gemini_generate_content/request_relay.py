@@ -35,12 +35,18 @@ def _with_true_image_types(holder: Json) -> Json:
     """`holder` is a content, a part or a function's response."""
     response = holder.get("functionResponse")
     if isinstance(response, dict):
-        return holder | {"functionResponse": image_types.relabel_parts(response, "parts", _with_true_image_types)}
+        relabelled = image_types.relabel_parts(response, "parts", _with_true_image_types)
+        if relabelled is response:
+            return holder
+        return holder | {"functionResponse": relabelled}
     blob = holder.get("inlineData")
     if not isinstance(blob, dict) or not isinstance(blob.get("data"), str) or files.kind_of(holder) != "image":
         return image_types.relabel_parts(holder, "parts", _with_true_image_types)
     start = files.standard_base64(blob["data"][:64])
-    return holder | {"inlineData": blob | {"mimeType": image_types.true_type(blob["mimeType"], start)}}
+    media_type = image_types.true_type(blob["mimeType"], start)
+    if media_type == blob["mimeType"]:
+        return holder
+    return holder | {"inlineData": blob | {"mimeType": media_type}}
 
 
 def _without_reasoning(turn: list[Json]) -> list[Json]:

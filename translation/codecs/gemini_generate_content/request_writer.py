@@ -1,10 +1,22 @@
 """A conversation, written as a Gemini request."""
 
+from collections.abc import Sequence
 from typing import cast
 
 from crosswire.protocol import Json
 from crosswire.protocol import gemini_generate_content as wire
-from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Tool, WebSearch
+from crosswire.translation.conversation import (
+    Call,
+    Conversation,
+    Media,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    Tool,
+    Turn,
+    WebSearch,
+)
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
 from crosswire.translation.rules import history, media
@@ -15,7 +27,7 @@ _OPENING = "[The conversation begins.]"
 
 
 def write(conversation: Conversation, exchange: ExchangeState) -> wire.Request:
-    body: wire.Request = {"model": exchange.model, "contents": _contents(conversation)}
+    body: wire.Request = {"model": exchange.model, "contents": _contents(conversation, exchange)}
     if conversation.system:
         body["systemInstruction"] = {"parts": [{"text": text.text} for text in conversation.system]}
     tools: list[wire.Tool] = []
@@ -36,16 +48,22 @@ def write(conversation: Conversation, exchange: ExchangeState) -> wire.Request:
     return body
 
 
-def _contents(conversation: Conversation) -> list[wire.Content]:
+def _contents(conversation: Conversation, exchange: ExchangeState) -> list[wire.Content]:
+    earlier = cast("Sequence[wire.Content]", exchange.prefix.written)
+    contents = [*earlier, *write_turns(conversation.turns)]
+    if contents[0]["role"] == "model":  # Google rejects a call that follows no turn of the user.
+        contents.insert(0, {"role": "user", "parts": [{"text": _OPENING}]})
+    return contents
+
+
+def write_turns(turns: list[Turn]) -> list[wire.Content]:
     contents: list[wire.Content] = []
     names: dict[str, str] = {}  # A response must name its function.
-    for turn in conversation.turns:
+    for turn in turns:
         if turn.role == "assistant":
             contents.append({"role": "model", "parts": _model_parts(turn.parts, names)})
         else:
             contents.append({"role": "user", "parts": _user_parts(turn.parts, names)})
-    if contents[0]["role"] == "model":  # Google rejects a call that follows no turn of the user.
-        contents.insert(0, {"role": "user", "parts": [{"text": _OPENING}]})
     return contents
 
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from crosswire.protocol import Json
+from crosswire.translation.settled import Settled
 
 type _Rule = Callable[[Any], Any]
 
@@ -32,7 +33,7 @@ def _object(**rules: _Rule) -> _Rule:
     """A value of the wrong type is left for validation to report."""
 
     def respell(value: Any) -> Any:
-        if type(value) is not dict:
+        if not isinstance(value, dict):
             return value
         fields = {}
         for name, item in value.items():
@@ -63,6 +64,14 @@ def _enum(value: Any) -> Any:
     return value
 
 
+def _history_item(item: Any) -> Any:
+    if type(item) is not Settled:
+        return _CONTENT(item)
+    if item.official is None:
+        item.official = Settled(_CONTENT(item))
+    return item.official
+
+
 _FLAT = _object()
 _MEDIA_PART = _object(inlineData=_FLAT, fileData=_FLAT)
 _PART = _object(
@@ -70,7 +79,7 @@ _PART = _object(
 )
 _CONTENT = _object(parts=_list_of(_PART))
 _REQUEST = _object(
-    contents=_list_of(_CONTENT),
+    contents=_list_of(_history_item),
     systemInstruction=_CONTENT,
     tools=_list_of(_object(functionDeclarations=_list_of(_FLAT), googleSearch=_FLAT)),
     toolConfig=_object(functionCallingConfig=_object(mode=_enum, allowedFunctionNames=_list_of(_FLAT))),

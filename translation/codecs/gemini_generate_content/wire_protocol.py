@@ -9,7 +9,7 @@ from crosswire.protocol import Json, sse
 from crosswire.protocol.gemini_generate_content import Request
 from crosswire.translation import envelope
 from crosswire.translation.blocks import Blocks
-from crosswire.translation.conversation import Conversation
+from crosswire.translation.conversation import Conversation, Turn
 from crosswire.translation.editable import objects
 from crosswire.translation.editor import RequestEditor
 from crosswire.translation.events import Progress, Reply, StreamWriter
@@ -116,6 +116,9 @@ class GeminiGenerateContent(WireProtocol[Request]):
     def normalised(self, payload: Json) -> Json:
         return spelling.official(payload)
 
+    def is_assistants(self, item: Json) -> bool:
+        return item.get("role") == "model"
+
     def is_first_turn(self, payload: Json) -> bool:
         return all(content.get("role") != "model" for content in self.history(payload))
 
@@ -144,6 +147,9 @@ class GeminiGenerateContent(WireProtocol[Request]):
 
     def write_request(self, conversation: Conversation, exchange: ExchangeState) -> Request:
         return request_writer.write(conversation, exchange)
+
+    def write_turns(self, turns: list[Turn], exchange: ExchangeState) -> Sequence[Mapping[str, object]]:
+        return request_writer.write_turns(turns)
 
     def editor(self, body: Json, losses: Losses) -> RequestEditor:
         return GeminiEditor(body, losses)

@@ -28,7 +28,7 @@ _LEGACY = "the deprecated `functions` form cannot be translated; use `tools`"
 def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
     _check_translatable(request)
     conversation = Conversation(parallel_calls=request.get("parallel_tool_calls"))
-    for place, message in enumerate(drained(request["messages"])):
+    for place, message in enumerate(drained(request["messages"]), start=exchange.prefix.length):
         conversation.turns.append(_turn(message, place, exchange))
     for place, tool in enumerate(request.get("tools") or ()):
         if tool["type"] == "other":

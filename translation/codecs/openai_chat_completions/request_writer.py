@@ -1,9 +1,10 @@
 """A conversation, written as a Chat Completions request."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from crosswire.protocol import openai_chat_completions as wire
-from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Tool
+from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Tool, Turn
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.failure import bad_request
 from crosswire.translation.rules import history, media, tools
@@ -26,7 +27,14 @@ def _messages(conversation: Conversation, exchange: ExchangeState) -> list[wire.
     if conversation.system:
         # Many chat templates take one system message only, and only as a string.
         messages.append({"role": "system", "content": history.joined(conversation.system)})
-    for turn in conversation.turns:
+    messages += cast("Sequence[wire.Message]", exchange.prefix.written)
+    messages += write_turns(conversation.turns, exchange)
+    return messages
+
+
+def write_turns(turns: list[Turn], exchange: ExchangeState) -> list[wire.Message]:
+    messages: list[wire.Message] = []
+    for turn in turns:
         if turn.role == "assistant":
             messages.append(_assistant(turn.parts, exchange))
             continue

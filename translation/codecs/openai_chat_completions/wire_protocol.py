@@ -7,7 +7,7 @@ from typing import Required, TypedDict
 from crosswire.protocol import Json
 from crosswire.protocol.openai_chat_completions import Request
 from crosswire.translation.blocks import Blocks
-from crosswire.translation.conversation import Conversation
+from crosswire.translation.conversation import Conversation, Turn
 from crosswire.translation.editor import RequestEditor
 from crosswire.translation.events import Progress, Reply, StreamWriter
 from crosswire.translation.exchange_state import ExchangeState
@@ -91,6 +91,9 @@ class OpenAIChatCompletions(WireProtocol[Request]):
 
     def write_request(self, conversation: Conversation, exchange: ExchangeState) -> Request:
         return request_writer.write(conversation, exchange)
+
+    def write_turns(self, turns: list[Turn], exchange: ExchangeState) -> Sequence[Mapping[str, object]]:
+        return request_writer.write_turns(turns, exchange)
 
     def editor(self, body: Json, losses: Losses) -> RequestEditor:
         return ChatEditor(body, losses)

@@ -37,13 +37,12 @@ def read(request: wire.Request, exchange: ExchangeState) -> Conversation:
     if isinstance(items, str):
         conversation.turns.append(Turn("user", [Text(items)]))
     else:
-        for place, item in enumerate(drained(items)):
+        exchange.prefix.declare_in(conversation)
+        for place, item in enumerate(drained(items), start=exchange.prefix.length):
             turn = reader.turn(item, f"input[{place}]")
             if turn:
                 conversation.turns.append(turn)
-    if not any(tool.kind == "search" for tool in conversation.tools):
-        # Nothing could find the deferred ones, so all are shown, in the order in which they were declared.
-        conversation.revealed = [(tool.namespace, tool.name) for tool in conversation.tools]
+    conversation.reveals_all = not any(tool.kind == "search" for tool in conversation.tools)
     tools_reader.read_choice(request, conversation)
     return conversation
 

@@ -1,10 +1,22 @@
 """A conversation, written as a Responses request."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from crosswire.protocol import Json
 from crosswire.protocol import openai_responses as wire
-from crosswire.translation.conversation import Call, Conversation, Media, Part, Reasoning, Result, Text, Tool, WebSearch
+from crosswire.translation.conversation import (
+    Call,
+    Conversation,
+    Media,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    Tool,
+    Turn,
+    WebSearch,
+)
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import history, media, tools
 
@@ -14,7 +26,8 @@ def write(conversation: Conversation, exchange: ExchangeState) -> wire.Request:
     instructions = history.joined(conversation.system)
     if instructions:
         body["instructions"] = instructions
-    body["input"] = _items(conversation, exchange)
+    earlier = cast("Sequence[wire.Item]", exchange.prefix.written)
+    body["input"] = [*earlier, *write_turns(conversation.turns, exchange)]
     # With no ids and no storage, the provider keeps nothing and needs to have kept nothing.
     body["store"] = False
     include = ["reasoning.encrypted_content"]
@@ -51,9 +64,9 @@ def _reasoning(state: Json) -> wire.Reasoning | None:
     return item
 
 
-def _items(conversation: Conversation, exchange: ExchangeState) -> list[wire.Item]:
+def write_turns(turns: list[Turn], exchange: ExchangeState) -> list[wire.Item]:
     items: list[wire.Item] = []
-    for turn in conversation.turns:
+    for turn in turns:
         if turn.role == "assistant":
             items += _assistant(turn.parts, exchange)
             continue

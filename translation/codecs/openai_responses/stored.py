@@ -27,7 +27,7 @@ class ResponsesHistory(StoredHistory):
         items = payload.get("input")
         if not isinstance(items, list):
             return False
-        return any(_is_reference(item) for item in items if type(item) is dict and "id" in item)
+        return any(_is_reference(item) for item in items if isinstance(item, dict) and "id" in item)
 
     def previous_id(self, payload: Json) -> str | None:
         return _text_field(payload, _PREVIOUS)

@@ -8,7 +8,7 @@ from crosswire.protocol import Json
 from crosswire.protocol.openai_responses import Request
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.context import Target
-from crosswire.translation.conversation import Conversation
+from crosswire.translation.conversation import Conversation, Turn
 from crosswire.translation.editable import objects
 from crosswire.translation.editor import RequestEditor
 from crosswire.translation.events import Progress, Reply, StreamWriter
@@ -81,6 +81,10 @@ class OpenAIResponses(WireProtocol[Request]):
     def relays_header(self, name: bytes, target: Target) -> bool:
         return name == _INPUT_TOOLS and target.full_dialect and target.tool_search
 
+    def is_assistants(self, item: Json) -> bool:
+        kind = str(item.get("type"))
+        return super().is_assistants(item) or kind == "reasoning" or kind.endswith("_call")
+
     def call_ids(self, payload: Json) -> list[str]:
         return [str(item["call_id"]) for item in self.history(payload) if "call_id" in item]
 
@@ -120,6 +124,9 @@ class OpenAIResponses(WireProtocol[Request]):
 
     def write_request(self, conversation: Conversation, exchange: ExchangeState) -> Request:
         return request_writer.write(conversation, exchange)
+
+    def write_turns(self, turns: list[Turn], exchange: ExchangeState) -> Sequence[Mapping[str, object]]:
+        return request_writer.write_turns(turns, exchange)
 
     def editor(self, body: Json, losses: Losses) -> RequestEditor:
         return ResponsesEditor(body, losses)
