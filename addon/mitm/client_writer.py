@@ -17,14 +17,14 @@ from mitmproxy.utils import human
 from crosswire.addon import web
 from crosswire.addon.config import Config
 from crosswire.addon.ingress.request import Answer
-from crosswire.addon.mitm import responses, settings
+from crosswire.addon.mitm import messages, settings, streaming
 from crosswire.addon.mitm.client_socket import ReplySocket
 from crosswire.addon.telemetry.transcript import Transcript
 from crosswire.protocol import Header
 
 RESPONSE_TOO_LARGE = "Response body exceeds mitmproxy's body_size_limit."
 
-_STREAM_HEADERS = [(b"content-type", responses.EVENT_STREAM), (b"cache-control", b"no-cache")]
+_STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class ClientWriter:
 
     async def answer(self, answer: Answer, transcript: Transcript | None = None) -> None:
         flow = self._flow
-        flow.response = responses.response_for(answer)
+        flow.response = messages.response_for(answer)
         if self.closes_connection and answer.status != 101:
             flow.response.headers["connection"] = "close"
         await self._handler.handle_hook(layers.HttpResponseHeadersHook(flow))
@@ -79,8 +79,8 @@ class ClientWriter:
             fields.append((b"transfer-encoding", b"chunked"))
         if self.closes_connection:
             fields.append((b"connection", b"close"))
-        flow.response = responses.make_response(200, fields, None)
-        flow.response.stream = not responses.may_be_modified(flow)
+        flow.response = messages.make_response(200, fields, None)
+        flow.response.stream = not streaming.may_be_modified(flow)
         if self._keeps_flows:
             self._kept = bytearray()
             web.show_stream(flow, self._kept)

@@ -1,20 +1,23 @@
 """mitmproxy's HTTP/1 server, with limits on what it buffers. On its own it has none, and it fails on trailers."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import h11
 from h11._readers import ChunkedReader
 from h11._receivebuffer import ReceiveBuffer
+from mitmproxy import http
 from mitmproxy.net.http import http1
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers import http as layers
+from mitmproxy.proxy.layers.http._http1 import make_body_reader
 
 from crosswire.addon.gateway.dispatch import Gateway
 from crosswire.addon.ingress.request import Incoming
-from crosswire.addon.mitm.responses import response_for
+from crosswire.addon.mitm.messages import read_request, response_for
 from crosswire.translation import Failure
 
 MAX_HEAD_BYTES = 64 << 10  # The same as h2 allows an HTTP/2 client. It also bounds a chunk's size line and trailers.
@@ -41,9 +44,28 @@ class Http1Server(layers.Http1Server):
         blank_lines = _BLANK_LINES.match(received)
         if blank_lines:  # Some clients send one after a body, and mitmproxy would wait for more.
             self.buf.maybe_extract_at_most(blank_lines.end())
-        if len(received) > MAX_HEAD_BYTES and not _END_OF_HEAD.search(received, 0, MAX_HEAD_BYTES):
+        end_of_head = _END_OF_HEAD.search(received, self.buf._multiple_lines_search, MAX_HEAD_BYTES)
+        if end_of_head:
+            with suppress(ValueError):  # mitmproxy answers a bad head itself.
+                return self._begin_request(end_of_head, event)
+        elif len(received) > MAX_HEAD_BYTES:
             return self._refuse_head(bytes(received[:MAX_HEAD_BYTES]))
         return super().read_headers(event)
+
+    def _begin_request(self, end_of_head: re.Match[bytes], event: events.Event) -> CommandGenerator[None]:
+        """Does what mitmproxy would, but with a request from `messages.py`."""
+        head = bytes(self.buf._data[: end_of_head.start()])
+        request = read_request([line.removesuffix(b"\r") for line in head.split(b"\n")])
+        body_size = http1.expected_http_body_size(request)
+        self.buf.maybe_extract_at_most(end_of_head.end())
+        self.request = request
+        return self._read_request(request, body_size, event)
+
+    def _read_request(self, request: http.Request, size: int | None, event: events.Event) -> CommandGenerator[None]:
+        yield layers.ReceiveHttp(layers.RequestHeaders(self.stream_id, request, end_stream=size == 0))
+        self.body_reader = make_body_reader(size)
+        self.state = self.read_body
+        yield from self.state(event)
 
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
         if type(self.body_reader) is ChunkedReader:

@@ -9,6 +9,7 @@ from mitmproxy.proxy.layers import http as layers
 
 from crosswire.addon.mitm.http1 import Http1Server
 from crosswire.addon.mitm.http2 import Http2Server
+from crosswire.addon.mitm.messages import shallow_copy
 from crosswire.addon.mitm.stream import GatewayStream, Resume, Traffic
 
 ADDON_NAME = "crosswire"
@@ -37,7 +38,9 @@ class GatewayLayer(layers.HttpLayer):
         traffic = _current_traffic()
         if traffic is None:
             return super().make_stream(stream_id)
-        stream = GatewayStream(self.context.fork(), stream_id, self, traffic)
+        context = shallow_copy(self.context)  # `fork` would also make a server connection, only to throw it away.
+        context.layers = context.layers.copy()
+        stream = GatewayStream(context, stream_id, self, traffic)
         self.streams[stream_id] = stream
         return self.event_to_child(stream, events.Start())
 

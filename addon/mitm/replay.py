@@ -10,7 +10,7 @@ from crosswire.addon.config import Config
 from crosswire.addon.gateway.dispatch import Gateway
 from crosswire.addon.ingress import access
 from crosswire.addon.ingress.request import Answer, Incoming
-from crosswire.addon.mitm import responses
+from crosswire.addon.mitm import messages
 from crosswire.addon.telemetry.transcript import Transcript
 from crosswire.protocol import Header
 
@@ -20,7 +20,7 @@ async def serve(flow: http.HTTPFlow, gateway: Gateway) -> None:
     request = _incoming(flow)
     verdict = gateway.admit(request)
     if isinstance(verdict, Answer):
-        flow.response = responses.response_for(verdict)
+        flow.response = messages.response_for(verdict)
     elif verdict == "pass":
         flow.response = None
     else:
@@ -37,7 +37,7 @@ async def _ask_gateway(flow: http.HTTPFlow, request: Incoming, gateway: Gateway)
         if not flow.error:
             raise
     except Exception as error:
-        flow.response = responses.response_for(gateway.refuse(request, error))
+        flow.response = messages.response_for(gateway.refuse(request, error))
 
 
 def _incoming(flow: http.HTTPFlow) -> Incoming:
@@ -68,15 +68,15 @@ class _Collector:
         web.follow(self._flow, transcript, self._config, task.cancel)
 
     async def answer(self, answer: Answer, transcript: Transcript | None = None) -> None:
-        self._flow.response = responses.response_for(answer)
+        self._flow.response = messages.response_for(answer)
         if transcript:
             web.annotate(self._flow, transcript, self._config)
 
     async def begin(self, headers: list[Header]) -> None:
         if b"content-type" not in dict(headers):
-            headers = [(b"content-type", responses.EVENT_STREAM), *headers]
+            headers = [(b"content-type", b"text/event-stream; charset=utf-8"), *headers]
         self._stream = bytearray()
-        self._flow.response = responses.make_response(200, headers, None)
+        self._flow.response = messages.make_response(200, headers, None)
         web.show_stream(self._flow, self._stream)
 
     def write(self, data: bytes) -> bool:

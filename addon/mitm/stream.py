@@ -28,7 +28,7 @@ from crosswire.addon.ingress import admission, body, destinations
 from crosswire.addon.ingress.admission import Verdict
 from crosswire.addon.ingress.budget import Budget, Share
 from crosswire.addon.ingress.request import Answer, Incoming
-from crosswire.addon.mitm import responses, websocket
+from crosswire.addon.mitm import messages, streaming, websocket
 from crosswire.addon.mitm.client_socket import ClientSocket
 from crosswire.addon.mitm.client_writer import RESPONSE_TOO_LARGE, ClientWriter, exceeds_body_size_limit
 from crosswire.addon.mitm.dialling import CrosswireDestinationHook, Destination
@@ -174,8 +174,8 @@ class GatewayStream(layers.HttpStream):
         self.flow.response = response
         # A decrypted host's reply may hold a login's tokens, and what is streamed is not kept in the flow.
         is_decrypted = self._gateway.services.config.decrypts(self.flow.request.host, self.flow.request.port)
-        if response.status_code != 101 and (is_decrypted or responses.is_live(response)):
-            response.stream = not responses.may_be_modified(self.flow)
+        if response.status_code != 101 and (is_decrypted or streaming.is_live(response)):
+            response.stream = not streaming.may_be_modified(self.flow)
         return cast(Steps, super().state_wait_for_response_headers(event))
 
     def handle_protocol_error(self, event: layers.RequestProtocolError | layers.ResponseProtocolError) -> Steps:
@@ -236,7 +236,7 @@ class GatewayStream(layers.HttpStream):
         if self.client_state != self.state_consume_request_body:
             return
         is_large = len(self.request_body_buf) > MAX_HELD_BYTES
-        if is_large and not self.flow.response and not responses.may_be_modified(self.flow):
+        if is_large and not self.flow.response and not streaming.may_be_modified(self.flow):
             held = bytes(self.request_body_buf)
             self.request_body_buf.clear()
             self._share.release()
@@ -250,7 +250,7 @@ class GatewayStream(layers.HttpStream):
             self._refuse(self._error_answer(failure))
 
     def _limit_passed_download(self) -> Steps:
-        if len(self.response_body_buf) <= MAX_HELD_BYTES or responses.may_be_modified(self.flow):
+        if len(self.response_body_buf) <= MAX_HELD_BYTES or streaming.may_be_modified(self.flow):
             return
         assert self.flow.response
         held = bytes(self.response_body_buf)
@@ -277,7 +277,7 @@ class GatewayStream(layers.HttpStream):
             self.child_layer = untouched
 
     def _refuse_tunnel(self, answer: Answer) -> None:
-        self.flow.response = responses.response_for(answer)
+        self.flow.response = messages.response_for(answer)
         self.flow.response.headers["connection"] = "close"
 
     def _refuse(self, answer: Answer) -> None:

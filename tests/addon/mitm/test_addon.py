@@ -21,6 +21,7 @@ def test_unloading_puts_back_everything_that_loading_changed(tmp_path):
         return (
             master.options.connection_strategy,
             master.addons.trigger_event,
+            master.addons.handle_lifecycle,
             list(master._legacy_log_events.filters),
             logging.getLogger("mitmproxy.proxy.server").level,
             http.Headers.get,
@@ -61,12 +62,12 @@ def test_every_addon_hears_a_hook_in_order_as_addons_come_and_go():
         third = Listener("third")
         with taddons.context(first, Listener("broken", ValueError()), third) as context:
             manager = context.master.addons
-            dispatcher = Dispatcher(manager)
-            await dispatcher.trigger_event(HttpRequestHook(tflow.tflow()))
+            dispatcher = Dispatcher(context.master)
+            await dispatcher.handle_lifecycle(HttpRequestHook(tflow.tflow()))
             manager.remove(first)
             third.addons = [Listener("child")]
             manager.add(Listener("halts", exceptions.AddonHalt()), Listener("never"))
-            await dispatcher.trigger_event(HttpRequestHook(tflow.tflow()))
+            await dispatcher.handle_lifecycle(HttpRequestHook(tflow.tflow()))
 
     asyncio.run(rounds())
     assert heard == ["first", "broken", "third", "broken", "third", "child", "halts"]
