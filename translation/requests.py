@@ -20,7 +20,7 @@ from crosswire.translation.pair import Pair
 from crosswire.translation.prefix import Prefix, PrefixMismatch, recalled_for
 from crosswire.translation.rules import caching, compaction, history, ids, media, tools
 from crosswire.translation.rules.controls import update as update_control
-from crosswire.translation.settled import Settled, leading_settled
+from crosswire.translation.settled import Settled, settled_count
 
 _NOT_CARRIED = "this field is not carried"
 
@@ -129,8 +129,11 @@ def settled_prefix(finished: ExchangeState) -> Prefix:
     """The prefix of a rewritten request, with the items that have settled since. It grows only by whole rounds."""
     client = finished.client
     earlier = finished.prefix
-    items = leading_settled(finished.payload.get(client.history_field))
-    if len(items) <= earlier.length:
+    all_items = finished.payload.get(client.history_field)
+    if not isinstance(all_items, list):
+        return earlier
+    items = all_items[: settled_count(all_items, known=earlier.length)]
+    if len(items) == earlier.length:
         return earlier
     # With no other field, whatever the reader finds comes from the history.
     payload = {"model": finished.model, client.history_field: items}

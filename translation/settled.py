@@ -1,7 +1,6 @@
 """An item of a history that comes again on every turn, and so keeps what has been worked out about it."""
 
 from collections.abc import Mapping
-from itertools import takewhile
 from typing import Any
 
 from crosswire.protocol import Json, jsonio
@@ -19,10 +18,12 @@ class Settled(dict[str, Any]):
         self.official: Settled | None = None  # Respelled, where the protocol takes several spellings.
 
 
-def leading_settled(history: object) -> list[Settled]:
-    if not isinstance(history, list):
-        return []
-    return list(takewhile(lambda item: type(item) is Settled, history))
+def settled_count(history: list[Any], *, known: int) -> int:
+    """How many settled items the history begins with. The first `known` are not looked at again."""
+    count = known
+    while count < len(history) and type(history[count]) is Settled:
+        count += 1
+    return count
 
 
 def text_of(item: object) -> bytes:
@@ -44,7 +45,7 @@ def dumps_request(body: Json, history_field: str) -> bytes:
     empty: Json = {history_field: []}
     opening = jsonio.dumps(dict(fields[:place]) | empty).removesuffix(b"]}")
     closing = jsonio.dumps(empty | dict(fields[place + 1 :])).partition(b"[")[2]
-    pieces = [text_of(item) for item in history]
+    pieces = [(type(item) is Settled and item.text) or text_of(item) for item in history]  # Most need no call.
     pieces[0] = opening + pieces[0]
     pieces[-1] += closing
     return b",".join(pieces)

@@ -60,7 +60,7 @@ def offer(conversation: Conversation, exchange: ExchangeState) -> None:
         exchange.tools.setdefault(names[key], tool)
     exchange.tool_names = names
     for key, earlier_names in exchange.prefix.called_tools.items():
-        if _names_of(key, exchange) != earlier_names:
+        if (names[key], exchange.argument_names.get(key)) != earlier_names:
             raise PrefixMismatch
     rename_calls(conversation, exchange)
     chosen = conversation.chosen
@@ -89,11 +89,7 @@ def _shown(conversation: Conversation) -> list[ToolKey]:
 def called_tools(conversation: Conversation, exchange: ExchangeState) -> dict[ToolKey, ToolNames]:
     """The names that `rename_calls` is going to give."""
     keys = dict.fromkeys(_key(call.namespace, call.name) for call in chain.from_iterable(conversation.calls_by_turn))
-    return {key: _names_of(key, exchange) for key in keys}
-
-
-def _names_of(key: ToolKey, exchange: ExchangeState) -> ToolNames:
-    return ToolNames(exchange.tool_names[key], exchange.argument_names.get(key))
+    return {key: ToolNames(exchange.tool_names[key], exchange.argument_names.get(key)) for key in keys}
 
 
 def rename_calls(conversation: Conversation, exchange: ExchangeState) -> None:
@@ -196,7 +192,7 @@ class _ProviderNames(dict[ToolKey, str]):
 
     def __missing__(self, key: ToolKey) -> str:
         name = flat_name(*key)
-        if name and not _UNSAFE.match(name) and not self._start.match(name):
+        if name and not self._start.match(name) and not _UNSAFE.match(name):
             name = f"_{name}"
         if not 0 < len(name) <= self._max_length or _UNSAFE.search(name) or name in self.taken:
             suffix = f"_{ids.digest(repr(key), 8)}"

@@ -16,13 +16,15 @@ def call_ids(payload: Json) -> list[str]:
         return []
     found = []
     for message in messages:
-        if isinstance(message, dict) and isinstance(message.get("tool_calls"), list):
-            found += [call["id"] for call in message["tool_calls"] if _has_id(call)]
+        if not isinstance(message, dict) or "tool_calls" not in message:
+            continue
+        calls = message["tool_calls"]
+        if not isinstance(calls, list):
+            continue
+        for call in calls:
+            if isinstance(call, dict) and isinstance(call.get("id"), str):
+                found.append(call["id"])
     return found
-
-
-def _has_id(call: object) -> bool:
-    return isinstance(call, dict) and isinstance(call.get("id"), str)
 
 
 def needs_lowering(payload: Json, exchange: ExchangeState) -> bool:
