@@ -34,7 +34,7 @@ from websockets.sync.client import connect
 from benchmarks import features
 from benchmarks.features import ACCESS_KEY, FEATURES
 from benchmarks.sessions import Session, as_codex, result_for
-from benchmarks.workloads import LAST_WORD, MARKUP, STAMP, WORKLOADS, prose, request
+from benchmarks.workloads import LAST_WORD, MARKUP, STAMP, WORKLOADS, prose, request, screenshot
 from crosswire.translation import translate_request, translate_response, translate_stream
 from tests.support import replies
 from tests.support.certificates import Authority
@@ -170,7 +170,7 @@ def through_gateway(http, base, process, client, model, workload, seconds):
 
 def session_through_gateway(http, base, process, client, model, workload):
     opening = request(client, model, workload)
-    session = Session(client, opening)
+    session = Session(client, opening, screenshots=workload.screenshots)
 
     # The model's turns are fetched beforehand, as whole replies to the first request.
     content = encode(on_the_wire(client, opening | {"stream": False}))
@@ -213,6 +213,8 @@ def through_websocket(port, process, model, workload, seconds):
             response = take_turn(websocket, encode(as_codex(body)), workload)
             body["previous_response_id"] = response["id"]
             body["input"] = [result_for(RESPONSES, response)]
+            if workload.screenshots:
+                body["input"].append(screenshot(RESPONSES))
 
         for _ in range(workload.turns):
             once()

@@ -5,7 +5,7 @@ Messages is Claude Code's, Responses Codex's, Chat OpenCode's and Gemini the Gem
 
 from secrets import token_hex
 
-from benchmarks.workloads import tool_output
+from benchmarks.workloads import screenshot, tool_output
 from tests.support.protocols import CHAT, GEMINI, MESSAGES, RESPONSES
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -14,16 +14,19 @@ _HISTORY_FIELDS = {RESPONSES: "input", CHAT: "messages", MESSAGES: "messages", G
 
 
 class Session:
-    def __init__(self, protocol, opening):
+    def __init__(self, protocol, opening, *, screenshots):
         """`opening` is the first request, with the tools and the system prompt."""
         self._protocol = protocol
         self._opening = opening
+        self._screenshots = screenshots
         self._history = list(opening[_HISTORY_FIELDS[protocol]])
 
     def add_turn(self, reply):
         """Takes a whole reply with one tool call. A real one holds the ids and the state that clients send back."""
         self._history += _said(self._protocol, reply)
         self._history.append(result_for(self._protocol, reply))
+        if self._screenshots:
+            self._history.append(screenshot(self._protocol))
 
     def request(self):
         body = self._opening | {_HISTORY_FIELDS[self._protocol]: self._history}

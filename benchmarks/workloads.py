@@ -33,6 +33,7 @@ class Workload:
     answer: Answer
     turns: int = 0
     images: int = 0
+    screenshots: bool = False  # Each turn of a session adds one.
     stream: bool = True
     events: int = 0  # If set, the reply is paced at one event a read, and the cost is given for each.
     action: str = "generate"
@@ -51,6 +52,7 @@ WORKLOADS = {
     "small": Workload(_SHORT, stream=False),
     "agent": Workload(_SHORT, turns=100),
     "session": Workload(_STEP, turns=100, action="session"),
+    "screenshots": Workload(_STEP, turns=10, screenshots=True, action="session"),
     "images": Workload(_SHORT, turns=4, images=8),
     "text": Workload(Answer(f"{prose(600)} {LAST_WORD}"), events=600),
     "reasoning": Workload(Answer(LAST_WORD, reasoning=prose(600), signature="c2lnbmVk"), events=600),
@@ -72,7 +74,7 @@ def request(protocol, model, workload):
         for turn in range(workload.turns):
             history += _round(protocol, f"call_{_random.getrandbits(96):024x}", f"tool_{turn % 20}")
     if workload.images:
-        history.append(_user(protocol, [_image(protocol) for _ in range(workload.images)]))
+        history.append(_user(protocol, [_image(protocol, 940_000) for _ in range(workload.images)]))
     body = {"model": model, "stream": workload.stream}
     if protocol == GEMINI:
         specs = [{"functionDeclarations": [tool | {"parametersJsonSchema": schema} for tool in tools]}]
@@ -122,8 +124,12 @@ def _round(protocol, call_id, name):
     ]
 
 
-def _image(protocol):
-    data = base64.b64encode(_random.randbytes(940_000)).decode()
+def screenshot(protocol):
+    return _user(protocol, [_image(protocol, 150_000)])
+
+
+def _image(protocol, size):
+    data = base64.b64encode(_random.randbytes(size)).decode()
     if protocol == GEMINI:
         return {"inlineData": {"mimeType": "image/png", "data": data}}
     if protocol == MESSAGES:
