@@ -46,6 +46,8 @@ _ADD_TOTAL = f"""
 INSERT INTO usage_totals VALUES (?, ?, ?, {", ".join("?" * len(Figures._fields))}) ON CONFLICT (level, day, names)
 DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in Figures._fields)}
 """
+_RECENT_SECONDS = 60
+_RECENT_SHARE = 0.1  # Of the oldest record's age.
 # Once a write has waited in vain for a lock, the next ones wait only this long, until one gets through.
 _SHORT_TIMEOUT_SECONDS = 0.02
 
@@ -86,18 +88,32 @@ class SqliteBackend:
     def get(self, keys: Collection[str], max_bytes: int = NO_LIMIT) -> dict[str, bytes]:
         now = time.time()
         found = {}
-        query = f"SELECT key, value FROM records WHERE {_LISTED} AND used > ?"
+        last_used = {}
+        query = f"SELECT key, value, used FROM records WHERE {_LISTED} AND used > ?"
         with _reported(), closing(self._db.execute(query, (_listed(keys), now - self._max_age))) as rows:
-            for key, value in rows:
+            for key, value, used in rows:
                 max_bytes -= len(value)
                 if max_bytes < 0:
                     raise TooLarge
                 found[key] = value
+                last_used[key] = used
         if found:
-            # What has been read is served, even if the file cannot record its use.
-            with suppress(Unusable), self._transaction() as db:
-                db.execute(f"UPDATE records SET used = ? WHERE {_LISTED}", (now, _listed(found)))
+            with suppress(Unusable):  # What has been read is served, even if the file cannot record its use.
+                self._note_use(last_used, now)
         return found
+
+    def _note_use(self, last_used: dict[str, float], now: float) -> None:
+        """An agent reads its whole chain on every turn, and rewriting each row would cost more than reading it.
+
+        So a record is left alone while it is among the newest, and thus far from expiry and from eviction.
+        """
+        with _reported():
+            [(oldest,)] = self._db.execute("SELECT coalesce(min(used), ?) FROM records", (now,))
+        recent_seconds = min(_RECENT_SECONDS, min(now - oldest, self._max_age) * _RECENT_SHARE)
+        keys = [key for key, used in last_used.items() if used <= now - recent_seconds]
+        if keys:
+            with self._transaction() as db:
+                db.execute(f"UPDATE records SET used = ? WHERE {_LISTED}", (now, _listed(keys)))
 
     def put(self, records: Mapping[str, bytes]) -> None:
         now = time.time()
