@@ -145,6 +145,10 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
         """Whether the model wrote this item of a history."""
         return item.get("role") == "assistant"
 
+    def declares_tools(self, item: Json) -> bool:
+        """Whether this item of a history adds to the request's tools."""
+        return False
+
     def held_ids(self, payload: Json) -> dict[str, str]:
         """The ids, each with its field, of what the provider holds for one caller, beyond `stored_history`."""
         return {}

@@ -27,7 +27,7 @@ from crosswire.translation.settled import Settled, text_of
 from crosswire.translation.wire import Wire
 
 MIN_REQUEST_BYTES = 8 << 10  # A shorter request is translated sooner than it is looked up.
-IDLE_SECONDS = 600
+IDLE_SECONDS = 300  # As long as providers cache a prompt.
 
 _MAX_CONVERSATIONS = 256
 _MAX_SIGHTINGS = 1024

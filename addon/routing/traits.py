@@ -41,11 +41,13 @@ class Traits:
 
     @cached_property
     def _conversation(self) -> Conversation:
-        # A provider of the same protocol may take a history that we cannot read. The request's tools still count.
-        without_history: Json = self.payload | {self.wire.history_field: []}
-        for payload in (self.payload, without_history):
+        """It is read for its tools, so of the history only the items that declare some are read."""
+        history_field = self.wire.history_field
+        declaring = [item for item in self.wire.history(self.payload) if self.wire.declares_tools(item)]
+        # A provider of the same protocol may take items that we cannot read. The request's own tools still count.
+        for history in (declaring, []):
             with suppress(Failure, WireError):
-                return self._read(payload)
+                return self._read(self.payload | {history_field: history})
         return Conversation()
 
     def _read(self, payload: Json) -> Conversation:

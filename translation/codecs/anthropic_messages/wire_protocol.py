@@ -9,6 +9,7 @@ from crosswire.protocol.anthropic_messages import Request
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.codecs.anthropic_messages.model_list import MessagesModelList
 from crosswire.translation.conversation import Conversation, Turn
+from crosswire.translation.editable import objects
 from crosswire.translation.editor import RequestEditor
 from crosswire.translation.events import Progress, Reply, StreamWriter
 from crosswire.translation.exchange_state import ExchangeState
@@ -80,6 +81,9 @@ class AnthropicMessages(WireProtocol[Request]):
         if betas:
             headers[b"anthropic-beta"] = b",".join(betas)
         return headers
+
+    def declares_tools(self, item: Json) -> bool:
+        return any(block.get("type") == "tool_addition" for block in objects(item.get("content")))
 
     def call_ids(self, payload: Json) -> list[str]:
         blocks = request_relay.blocks_in(self.history(payload))

@@ -85,6 +85,9 @@ class OpenAIResponses(WireProtocol[Request]):
         kind = str(item.get("type"))
         return super().is_assistants(item) or kind == "reasoning" or kind.endswith("_call")
 
+    def declares_tools(self, item: Json) -> bool:
+        return "tools" in item
+
     def call_ids(self, payload: Json) -> list[str]:
         return [str(item["call_id"]) for item in self.history(payload) if "call_id" in item]
 
