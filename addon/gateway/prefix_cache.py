@@ -80,8 +80,9 @@ class _Conversation:
 
 
 class PrefixCache:
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int, count_reused: Callable[[int], None] = lambda items: None) -> None:
         self.max_bytes = max_bytes
+        self.count_reused = count_reused
         self._conversations: dict[_Key, _Conversation] = {}  # The one that was used longest ago is first.
         self._sizes: dict[_Key, int] = {}
         self._sightings: dict[_Key, _Sighting] = {}
@@ -181,6 +182,7 @@ class Reuse:
             payload = self._parse_around(text, start, start + len(known.text))
             if payload:
                 payload[self._wire.history_field][:1] = known.items
+                self._cache.count_reused(len(known.items))
                 self._remember(known, payload, text, start)
                 return payload
         payload = parse_whole(text)

@@ -29,7 +29,6 @@ class Services:
         self.send = send
         self.keeps_flows = keeps_flows
         self.balancer = Balancer()
-        self.prefixes = PrefixCache(config.prefix_cache_bytes)
         self.lessons = Lessons()
         self.estimates = Estimates()
         self.logins = Logins()
@@ -37,6 +36,7 @@ class Services:
         self.model_lists = ModelLists(send)
         self.absent_counters: set[tuple[Endpoint, str]] = set()  # Token counters, each with a model's name.
         self.metrics = Metrics()
+        self.prefixes = PrefixCache(config.prefix_cache_bytes, self.metrics.count_reused)
         self._store = open_store(config.store, config.store_days, config.store_bytes)
         self.state = State(self._store)
         self.owners = Owners(self._store)

@@ -48,6 +48,7 @@ class Metrics:
 
     def __init__(self) -> None:
         self.in_flight = 0
+        self._reused_items = 0
         self._models: set[str] = set()
         self._series: defaultdict[tuple[str, ...], _Series] = defaultdict(_Series)
 
@@ -67,6 +68,9 @@ class Metrics:
             amount = getattr(outcome, attribute)
             if amount > 0:
                 series.counters[attribute] += amount
+
+    def count_reused(self, items: int) -> None:
+        self._reused_items += items
 
     def _model_label(self, outcome: Outcome) -> str:
         """Model names come from clients, so their number is bounded."""
@@ -96,6 +100,7 @@ class Metrics:
         ]
 
         yield GaugeMetricFamily("crosswire_requests_in_flight", "Requests being answered now.", value=self.in_flight)
+        yield CounterMetricFamily("crosswire_reused_items", "History items that were known.", value=self._reused_items)
 
         requests = CounterMetricFamily(
             "crosswire_requests", "Finished requests, by the status that the client got.", labels=[*_LABELS, "status"]

@@ -3,6 +3,7 @@ import gc
 import logging
 
 from mitmproxy import exceptions, hooks, http
+from mitmproxy.addons.anticomp import AntiComp
 from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.addons.tlsconfig import TlsConfig
 from mitmproxy.addons.upstream_auth import UpstreamAuth
@@ -10,7 +11,7 @@ from mitmproxy.proxy.layers.http import HttpRequestHook
 from mitmproxy.test import taddons, tflow
 
 from crosswire.addon.mitm.addon import Crosswire
-from crosswire.addon.mitm.hooks import Dispatcher
+from crosswire.addon.mitm.hooks import Dispatcher, fast_dispatch
 
 
 def test_unloading_puts_back_everything_that_loading_changed(tmp_path):
@@ -71,3 +72,17 @@ def test_every_addon_hears_a_hook_in_order_as_addons_come_and_go():
 
     asyncio.run(rounds())
     assert heard == ["first", "broken", "third", "broken", "third", "child", "halts"]
+
+
+def test_a_built_in_addon_acts_as_soon_as_its_option_is_set():
+    async def encodings():
+        with taddons.context(AntiComp()) as context, fast_dispatch(context.master):
+            found = []
+            for is_on in (False, True, False):
+                context.options.anticomp = is_on
+                flow = tflow.tflow()
+                await context.master.addons.handle_lifecycle(HttpRequestHook(flow))
+                found.append(flow.request.headers.get("accept-encoding"))
+            return found
+
+    assert asyncio.run(encodings()) == [None, "identity", None]

@@ -62,6 +62,22 @@ def test_the_byte_limit_follows_overwrites_and_deletions_exactly(opened, locatio
     assert run(get(store, *"abcd")).keys() == set("acd")
 
 
+def test_reading_rewrites_only_the_records_that_have_aged(opened, tmp_path, pass_days):
+    path = tmp_path / "store"
+    store = opened(str(path))
+    run(put(store, oldest=b"", old=b""))
+    pass_days(1)
+    run(put(store, new=b""))
+
+    def times():
+        with closing(sqlite3.connect(path)) as db:
+            return dict(db.execute("SELECT key, used FROM records"))
+
+    before = times()
+    run(get(store, "old", "new"))
+    assert {key for key, used in times().items() if used != before[key]} == {"old"}
+
+
 def test_a_second_deletion_does_not_release_what_another_holds(opened, location):
     store = opened(location)
     run(put(store, first=b"", shared=b"text"))
