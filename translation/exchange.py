@@ -20,7 +20,7 @@ class Exchange:
     """Translates the request at once, or raises `Failure`. The payload is never changed.
 
     With no payload there is no request, and a reply is translated for a client that declared nothing.
-    A `prefix` from an earlier exchange saves work if it still fits, and never changes the request.
+    A `prefix` from an earlier exchange saves work if it still fits. The result is the same with or without it.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class Exchange:
         self._state = written.exchange
         self._relays_reply = written.relays_reply
 
-    def prefix(self) -> Prefix:
+    def next_prefix(self) -> Prefix:
         """For the conversation's next request: the translation of the `Settled` items that the history begins with."""
         if not self._state.was_rewritten:
             return NO_PREFIX

@@ -29,7 +29,7 @@ class ToolNames(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Prefix:
-    """It ends with a whole round: an assistant's turn, and all that answers it."""
+    """The first items and their translation. They end with a whole round: an assistant's turn and all its answers."""
 
     items: Sequence[Json] = ()  # The client's.
     written: Sequence[Settled] = ()  # The provider's.

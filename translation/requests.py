@@ -112,11 +112,11 @@ def _read(payload: Json, exchange: ExchangeState) -> tuple[Json, Conversation]:
     request, unknown_fields = validate_request(client.request_model, payload, {client.history_field: prefix.length})
     for path in islice(unknown_fields, MAX_LISTED + 1):
         exchange.losses.add(path, _NOT_CARRIED)
-    if prefix.length:
-        exchange.losses.add_all(prefix.losses)
-        for name, changes in prefix.controls.items():
-            update_control(request, name, changes)
+    for name, changes in prefix.controls.items():
+        update_control(request, name, changes)
     conversation = client.read_request(request, exchange)
+    if prefix.losses:
+        exchange.losses.add_all(prefix.losses)
     if exchange.compact:
         compaction.ask_for_summary(conversation)
     history.repair(conversation, exchange)
@@ -126,7 +126,10 @@ def _read(payload: Json, exchange: ExchangeState) -> tuple[Json, Conversation]:
 
 
 def settled_prefix(finished: ExchangeState) -> Prefix:
-    """The prefix of a rewritten request, with the items that have settled since. It grows only by whole rounds."""
+    """The prefix of a rewritten request, with the items that have settled since. It grows only by whole rounds.
+
+    Those items are translated a second time, on their own, to see what they alone leave behind.
+    """
     client = finished.client
     earlier = finished.prefix
     all_items = finished.payload.get(client.history_field)
@@ -149,7 +152,7 @@ def settled_prefix(finished: ExchangeState) -> Prefix:
         provider_ids = ids.fit_to_provider(conversation.calls_by_turn, exchange)
         written = exchange.provider.write_turns(conversation.turns, exchange)
     except (Failure, PrefixMismatch):
-        return earlier  # The whole request passed, so a summary further on has replaced these items.
+        return earlier  # These items do not stand alone, as where a summary has replaced them.
     call_ids = frozenset(exchange.call_ids)
     return Prefix(
         items=items,

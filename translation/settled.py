@@ -7,7 +7,7 @@ from crosswire.protocol import Json, jsonio
 
 
 class Settled(dict[str, Any]):
-    """It is never changed. An edit makes a plain copy, which knows nothing."""
+    """Requests share it, so neither it nor anything in it may be changed. An edit makes a plain copy, with no slots."""
 
     __slots__ = ("official", "text", "tokens")
 

@@ -141,7 +141,7 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
             return []
         return [item for item in items if isinstance(item, dict)]
 
-    def is_assistants(self, item: Json) -> bool:
+    def is_from_assistant(self, item: Json) -> bool:
         """Whether the model wrote this item of a history."""
         return item.get("role") == "assistant"
 

@@ -15,7 +15,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -29,11 +29,12 @@ from crosswire.translation.wire import Wire
 MIN_REQUEST_BYTES = 8 << 10  # A shorter request is translated sooner than it is looked up.
 IDLE_SECONDS = 300  # As long as providers cache a prompt.
 
-_MAX_CONVERSATIONS = 256
+_MAX_ENTRIES = 256
 _MAX_SIGHTINGS = 1024
 _MAX_TRANSLATIONS = 2  # Of one conversation: for its provider, and for a fallback.
 _UNSETTLED_ROUNDS = 2  # Clients move their cache markers among the last messages.
-_BYTES_PER_VALUE = 200
+_WAIT_AFTER_WASTE = 32  # After an entry that was never used, this many chances to make another are passed up.
+_BYTES_PER_VALUE = 256
 _BEFORE_OBJECT = re.compile(r"[\s,]*(?=\{)")
 _DECODER = json.JSONDecoder()
 # Stands for the known items while the rest is parsed. No client can guess it.
@@ -55,35 +56,42 @@ class _Sighting(NamedTuple):
     item_hash: int
 
 
-class _Piece(NamedTuple):
-    length: int  # Of an item's text.
-    size: int  # The memory that remembering it takes.
+class _ItemSize(NamedTuple):
+    text_bytes: int
+    memory_bytes: int
 
 
 class _Translation(NamedTuple):
-    prefix: Prefix
-    size: int
+    prefix: Prefix = NO_PREFIX
+    written_memory: int = 0
+    other_memory: int = 0
 
 
 @dataclass(slots=True)
-class _Conversation:
+class _Entry:
+    """What is known of one conversation."""
+
     key: _Key
     text: bytearray = field(default_factory=bytearray)  # The items, as the client wrote them.
     items: list[Settled] = field(default_factory=list)
-    items_size: int = 0
+    items_memory: int = 0
     translations: list[_Translation] = field(default_factory=list)  # The latest first.
     used_at: float = 0.0
+    turns_to_wait: int = _WAIT_AFTER_WASTE  # Before it may be replaced. Zero once it has been of use.
 
-    @property
-    def size(self) -> int:
-        return self.items_size + sum(translation.size for translation in self.translations)
+    def memory(self) -> int:
+        translated = sum(each.written_memory + each.other_memory for each in self.translations)
+        return sys.getsizeof(self.text) + self.items_memory + translated
+
+    def copy_for(self, key: _Key) -> "_Entry":
+        return replace(self, key=key, text=self.text[:], items=self.items[:], translations=self.translations[:])
 
 
 class PrefixCache:
     def __init__(self, max_bytes: int, count_reused: Callable[[int], None] = lambda items: None) -> None:
         self.max_bytes = max_bytes
         self.count_reused = count_reused
-        self._conversations: dict[_Key, _Conversation] = {}  # The one that was used longest ago is first.
+        self._entries: dict[_Key, _Entry] = {}  # The one that was used longest ago is first.
         self._sizes: dict[_Key, int] = {}
         self._sightings: dict[_Key, _Sighting] = {}
 
@@ -94,53 +102,66 @@ class PrefixCache:
     def trim(self) -> None:
         """Forgets the conversations that are idle, or for which there is no room."""
         idle_since = time.monotonic() - IDLE_SECONDS
-        while self._conversations:
-            oldest = next(iter(self._conversations.values()))
-            is_full = self.size > self.max_bytes or len(self._conversations) > _MAX_CONVERSATIONS
+        while self._entries:
+            oldest = next(iter(self._entries.values()))
+            is_full = self.size > self.max_bytes or len(self._entries) > _MAX_ENTRIES
             if not is_full and oldest.used_at > idle_since:
                 return
             self._forget(oldest.key)
 
-    def find(self, scope: str, protocol: Protocol, text: bytes, start: int) -> _Conversation | None:
-        """The caller's conversation whose items stand in `text` at `start`."""
-        for key, conversation in reversed(self._conversations.items()):
-            if key.scope == scope and key.protocol == protocol and text.startswith(conversation.text, start):
-                self._sightings.pop(key, None)  # Another that opens alike must not displace it while it goes on.
-                return conversation
+    def find(self, scope: str, protocol: Protocol, text: bytes, start: int) -> _Entry | None:
+        """The caller's entry whose items stand in `text` at `start`."""
+        for key, entry in reversed(self._entries.items()):
+            if key.scope == scope and key.protocol == protocol and text.startswith(entry.text, start):
+                return entry
         return None
 
-    def has_come_back(self, key: _Key, history: list[Any], settled_length: int) -> bool:
-        """Most large requests that are not an agent's come only once, and remembering them would be wasted."""
+    def note_hit(self, entry: _Entry) -> None:
+        self.count_reused(len(entry.items))
+        entry.turns_to_wait = 0
+        # A second conversation with the same first message must not replace this one while it is in use.
+        self._sightings.pop(entry.key, None)
+
+    def note_miss(self, key: _Key, history: list[Any], settled_length: int) -> bool:
+        """Returns whether the conversation is now worth an entry.
+
+        Making one costs as much as two requests. That is wasted on a request that comes only once, and on a client
+        that changes an early message on every turn.
+        """
         earlier = self._sightings.pop(key, None)
-        if earlier and earlier.place < len(history) and earlier == _sight(history, earlier.place):
-            return True
         self._sightings[key] = _sight(history, settled_length - 1)
         forget_oldest(self._sightings, keep=_MAX_SIGHTINGS)
-        return False
+        if earlier is None or earlier.place >= len(history) or earlier != _sight(history, earlier.place):
+            return False
+        entry = self._entries.get(key)
+        if entry and entry.turns_to_wait:
+            entry.turns_to_wait -= 1
+            return False
+        return True
 
-    def keep(self, conversation: _Conversation) -> None:
-        """For a conversation that has just been used, and may have grown."""
-        self._forget(conversation.key)
-        size = conversation.size
-        if size <= self.max_bytes:
-            conversation.used_at = time.monotonic()
-            self._conversations[conversation.key] = conversation
-            self._sizes[conversation.key] = size
-            self.trim()
+    def keep(self, entry: _Entry) -> None:
+        """For an entry that has just been used, and may have grown."""
+        self._forget(entry.key)
+        while entry.translations and entry.memory() > self.max_bytes:
+            entry.translations.pop()
+        entry.used_at = time.monotonic()
+        self._entries[entry.key] = entry
+        self._sizes[entry.key] = entry.memory()
+        self.trim()
 
     def _forget(self, key: _Key) -> None:
-        self._conversations.pop(key, None)
+        self._entries.pop(key, None)
         self._sizes.pop(key, None)
 
 
 class Reuse:
-    """One request's use of the cache. `scope` stands for the caller."""
+    """One request's use of the cache. `scope` gives what stands for the caller."""
 
     def __init__(self, cache: PrefixCache, scope: Callable[[], str], wire: Wire) -> None:
         self._cache = cache
         self._scope = scope
         self._wire = wire
-        self._conversation: _Conversation | None = None
+        self._entry: _Entry | None = None
 
     def parse(self, text: bytes) -> Any:
         """Gives what `jsonio.loads` would."""
@@ -152,42 +173,58 @@ class Reuse:
         return read
 
     def translate(self, provider: Protocol, payload: Json, context: Context) -> Exchange:
-        conversation = self._conversation
-        if conversation is None:
+        entry = self._entry
+        if entry is None:
             return Exchange(self._wire.name, provider, payload, context)
-        earlier = _Translation(NO_PREFIX, 0)
+        earlier = _Translation()
         others = []
-        for translation in conversation.translations:
+        for translation in entry.translations:
             if translation.prefix.is_for(provider, context.target):
                 earlier = translation
             else:
                 others.append(translation)
         exchange = Exchange(self._wire.name, provider, payload, context, earlier.prefix)
-        prefix = exchange.prefix()
+
+        # With no room for both, a provider's translation and its fallback's would push each other out on every turn.
+        is_second = bool(others) and not earlier.prefix.length
+        if is_second and entry.memory() + others[0].written_memory > self._cache.max_bytes:
+            return exchange
+        prefix = exchange.next_prefix()
         if prefix.length and prefix is not earlier.prefix:
-            conversation.translations = [_weighed(prefix, earlier), *others[: _MAX_TRANSLATIONS - 1]]
-            self._cache.keep(conversation)
+            entry.translations = [_measured(prefix, earlier), *others[: _MAX_TRANSLATIONS - 1]]
+            self._cache.keep(entry)
         return exchange
 
     def _read(self, text: bytes, parse_whole: Callable[[bytes], Any]) -> Any:
-        self._conversation = None
+        self._entry = None
         if len(text) < MIN_REQUEST_BYTES or not self._cache.max_bytes:
             return parse_whole(text)
         opening = re.search(rb'"%b"\s*:\s*\[' % self._wire.history_field.encode(), text)
         if opening is None:
             return parse_whole(text)
+        scope = self._scope()
         start = opening.end()
-        known = self._cache.find(self._scope(), self._wire.name, text, start)
-        if known:
-            payload = self._parse_around(text, start, start + len(known.text))
-            if payload:
-                payload[self._wire.history_field][:1] = known.items
-                self._cache.count_reused(len(known.items))
-                self._remember(known, payload, text, start)
-                return payload
-        payload = parse_whole(text)
-        if isinstance(payload, dict):
-            self._consider(payload, text, start)
+        payload = self._read_after_known_items(scope, text, start)
+        if payload:
+            return payload
+        whole = parse_whole(text)
+        if isinstance(whole, dict):
+            self._remember_if_worth_it(scope, whole, text, start)
+        return whole
+
+    def _read_after_known_items(self, scope: str, text: bytes, start: int) -> Json | None:
+        entry = self._cache.find(scope, self._wire.name, text, start)
+        if entry is None:
+            return None
+        payload = self._parse_around(text, start, start + len(entry.text))
+        if payload is None:
+            return None
+        payload[self._wire.history_field][:1] = entry.items
+        key = self._key(scope, payload)
+        if key != entry.key:
+            entry = entry.copy_for(key)  # A sub-agent begins with its parent's history, and both go on.
+        self._cache.note_hit(entry)
+        self._add_settled_items(entry, payload, text, start)
         return payload
 
     def _parse_around(self, text: bytes, start: int, end: int) -> Json | None:
@@ -200,68 +237,70 @@ class Reuse:
                     return payload
         return None
 
-    def _consider(self, payload: Json, text: bytes, start: int) -> None:
-        """For a request of which nothing is known."""
+    def _key(self, scope: str, payload: Json) -> _Key:
+        """Sub-agents may share their parent's session, and sessions may share their first message."""
         wire = self._wire
-        history = payload.get(wire.history_field)
+        name = hash((wire.conversation_key(payload), jsonio.dumps(wire.opening_words(payload))))
+        return _Key(scope, wire.name, name)
+
+    def _remember_if_worth_it(self, scope: str, payload: Json, text: bytes, start: int) -> None:
+        history = payload.get(self._wire.history_field)
         if not isinstance(history, list):
             return
-        length = _settled_length(history, wire)
+        length = _settled_length(history, self._wire)
         if not length:
             return
-        # Sub-agents share their parent's session, and sessions may share their opening.
-        name = hash((wire.conversation_key(payload), jsonio.dumps(wire.opening_words(payload))))
-        key = _Key(self._scope(), wire.name, name)
-        if self._cache.has_come_back(key, history, length):
-            self._remember(_Conversation(key), payload, text, start)
+        key = self._key(scope, payload)
+        if self._cache.note_miss(key, history, length):
+            self._add_settled_items(_Entry(key), payload, text, start)
 
-    def _remember(self, conversation: _Conversation, payload: Json, text: bytes, start: int) -> None:
-        """Adds the items that have settled since the last request."""
+    def _add_settled_items(self, entry: _Entry, payload: Json, text: bytes, start: int) -> None:
+        """Adds those that have settled since the last request, and puts their `Settled` copies in the payload."""
         history = payload[self._wire.history_field]
-        known = len(conversation.items)
-        known_end = start + len(conversation.text)
-        pieces = self._new_pieces(conversation, history, text[known_end:])
-        end = known_end + sum(piece.length for piece in pieces)
+        known = len(entry.items)
+        known_end = start + len(entry.text)
+        sizes = self._sizes_of_new_items(entry, history, text[known_end:])
+        end = known_end + sum(size.text_bytes for size in sizes)
         # Where items were known, parsing around them has shown that `start` is not within some other field.
-        if pieces and (known or self._parse_around(text, start, end)):
-            conversation.text += memoryview(text)[known_end:end]
-            conversation.items += map(Settled, history[known : known + len(pieces)])
-            conversation.items_size += sum(piece.size for piece in pieces)
-            history[: len(conversation.items)] = conversation.items
-        if conversation.items:
-            self._conversation = conversation
-            self._cache.keep(conversation)
+        if sizes and (known or self._parse_around(text, start, end)):
+            entry.text += memoryview(text)[known_end:end]
+            entry.items += map(Settled, history[known : known + len(sizes)])
+            entry.items_memory += sum(size.memory_bytes for size in sizes)
+            history[: len(entry.items)] = entry.items
+        if entry.items:
+            self._entry = entry
+            self._cache.keep(entry)
 
-    def _new_pieces(self, conversation: _Conversation, history: list[Any], rest: bytes) -> list[_Piece]:
+    def _sizes_of_new_items(self, entry: _Entry, history: list[Any], rest: bytes) -> list[_ItemSize]:
         """One for each item to add. A conversation that outgrows the cache keeps its start."""
-        known = len(conversation.items)
+        known = len(entry.items)
         wanted = max(_settled_length(history, self._wire) - known, 0)
-        room = self._cache.max_bytes // 2 - conversation.items_size  # The other half is for its translation.
-        pieces: list[_Piece] = []
+        room = self._cache.max_bytes // 2 - len(entry.text) - entry.items_memory  # Half is left for its translation.
+        sizes: list[_ItemSize] = []
         for item_text in islice(_object_texts(rest), wanted):
-            size = len(item_text) + _weight(item_text)
-            room -= size
+            size = _ItemSize(len(item_text), _memory_for(item_text))
+            room -= size.text_bytes + size.memory_bytes
             if room < 0:
                 break
-            pieces.append(_Piece(len(item_text), size))
-        if len(pieces) < wanted:
-            whole_rounds = _settled_length(history[: known + len(pieces)], self._wire)
-            del pieces[max(whole_rounds - known, 0) :]
-        return pieces
+            sizes.append(size)
+        if len(sizes) < wanted:
+            whole_rounds = _settled_length(history[: known + len(sizes)], self._wire)
+            del sizes[max(whole_rounds - known, 0) :]
+        return sizes
 
 
 def _settled_length(history: list[Any], wire: Wire) -> int:
     """How many items come before the last rounds. A round is an assistant's turn, and all that answers it."""
     rounds = 0
-    is_before_assistants = False
+    next_is_from_assistant = False
     for place in reversed(range(len(history))):
         item = history[place]
-        is_assistants = isinstance(item, dict) and wire.is_assistants(item)
-        if is_before_assistants and not is_assistants:
+        is_from_assistant = isinstance(item, dict) and wire.is_from_assistant(item)
+        if next_is_from_assistant and not is_from_assistant:
             rounds += 1
             if rounds == _UNSETTLED_ROUNDS:
                 return place + 1
-        is_before_assistants = is_assistants
+        next_is_from_assistant = is_from_assistant
     return 0
 
 
@@ -288,20 +327,23 @@ def _object_texts(text: bytes) -> Iterator[bytes]:
         start = end
 
 
-def _weighed(prefix: Prefix, earlier: _Translation) -> _Translation:
-    """Only what was added to the earlier prefix is weighed, if the new one goes on from that."""
+def _measured(prefix: Prefix, earlier: _Translation) -> _Translation:
+    """Where the prefix goes on from the earlier one, only its new items are looked at."""
     known = len(earlier.prefix.written)
+    written = earlier.written_memory
     if not (known and prefix.written[0] is earlier.prefix.written[0]):
-        earlier = _Translation(NO_PREFIX, 0)
         known = 0
-    size = earlier.size + sum(_weight(text_of(item)) for item in prefix.written[known:])
-    size += sum(_BYTES_PER_VALUE + len(loss.path) for loss in prefix.losses[len(earlier.prefix.losses) :])
-    size += sum(map(len, prefix.recalled.values())) - sum(map(len, earlier.prefix.recalled.values()))
-    return _Translation(prefix, size)
+        written = 0
+    written += sum(_memory_for(text_of(item)) for item in prefix.written[known:])
+
+    other = sum(map(sys.getsizeof, prefix.recalled.values()))
+    other += sum(_BYTES_PER_VALUE + sys.getsizeof(loss.path) for loss in prefix.losses)
+    other += sum(_memory_for(jsonio.dumps(names)) for _, names in prefix.called_tools.values() if names)
+    return _Translation(prefix, written, other)
 
 
-def _weight(text: bytes) -> int:
-    """The most memory that an item takes, parsed and as JSON."""
+def _memory_for(text: bytes) -> int:
+    """The most that this JSON takes, parsed and as text."""
     parsed = len(text)
     if b"\\u" in text:
         parsed *= 5  # One emoji makes Python keep a whole string at four bytes a character, and in UTF-8 as well.

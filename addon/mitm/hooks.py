@@ -44,13 +44,13 @@ def fast_dispatch(master: Master) -> Iterator[None]:
 
     # Every log line would wake the event loop for the deprecated `add_log` hook, even if no addon has it.
     master._legacy_log_events.addFilter(is_heard)
-    master.options.changed.connect(dispatcher.forget)
+    master.options.changed.connect(dispatcher.on_options_changed)
     manager.handle_lifecycle = dispatcher.handle_lifecycle  # type: ignore[method-assign]
     try:
         yield
     finally:
         del manager.handle_lifecycle
-        master.options.changed.disconnect(dispatcher.forget)
+        master.options.changed.disconnect(dispatcher.on_options_changed)
         master._legacy_log_events.removeFilter(is_heard)
 
 
@@ -68,7 +68,7 @@ class Dispatcher:
             if handlers:
                 await _call_each(handlers, [arguments[:1]])
 
-    def forget(self, updated: set[str]) -> None:
+    def on_options_changed(self, updated: set[str]) -> None:
         self._candidates = {}
 
     def handlers(self, hook_name: str) -> list[Any]:

@@ -5,7 +5,6 @@ exceptions in reference cycles that hold the whole flow until the garbage collec
 """
 
 import time
-from collections.abc import Iterable
 from typing import Any
 
 from mitmproxy import http
@@ -21,9 +20,6 @@ _BLANK_RESPONSE = http.Response(b"HTTP/1.1", 200, b"OK", (), None, None, 0.0, No
 
 class Headers(http.Headers):
     """mitmproxy looks up a dozen headers for each request, most of them absent. These look-ups take one pass."""
-
-    def __init__(self, fields: Iterable[Header] = ()) -> None:
-        self.fields = tuple(fields)
 
     def get(self, key: str | bytes, default: Any = None) -> Any:
         if isinstance(key, str):

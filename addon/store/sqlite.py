@@ -46,8 +46,7 @@ _ADD_TOTAL = f"""
 INSERT INTO usage_totals VALUES (?, ?, ?, {", ".join("?" * len(Figures._fields))}) ON CONFLICT (level, day, names)
 DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in Figures._fields)}
 """
-_RECENT_SECONDS = 60
-_RECENT_SHARE = 0.1  # Of the oldest record's age.
+_RECENT_SECONDS = 60.0  # A record that was used this recently need not be marked as used again.
 # Once a write has waited in vain for a lock, the next ones wait only this long, until one gets through.
 _SHORT_TIMEOUT_SECONDS = 0.02
 
@@ -105,12 +104,14 @@ class SqliteBackend:
     def _note_use(self, last_used: dict[str, float], now: float) -> None:
         """An agent reads its whole chain on every turn, and rewriting each row would cost more than reading it.
 
-        So a record is left alone while it is among the newest, and thus far from expiry and from eviction.
+        So a recent mark is left as it is, unless the store is so full that the order of eviction may soon matter.
         """
         with _reported():
-            [(oldest,)] = self._db.execute("SELECT coalesce(min(used), ?) FROM records", (now,))
-        recent_seconds = min(_RECENT_SECONDS, min(now - oldest, self._max_age) * _RECENT_SHARE)
-        keys = [key for key, used in last_used.items() if used <= now - recent_seconds]
+            [(size,)] = self._db.execute("SELECT size FROM total")
+        recent_seconds = 0.0
+        if size < self._max_bytes // 2:
+            recent_seconds = min(_RECENT_SECONDS, self._max_age / 100)
+        keys = [key for key, used in last_used.items() if abs(now - used) >= recent_seconds]
         if keys:
             with self._transaction() as db:
                 db.execute(f"UPDATE records SET used = ? WHERE {_LISTED}", (now, _listed(keys)))

@@ -168,6 +168,43 @@ def test_conversations_and_a_fallback_do_not_displace_each_other():
     assert all(reused)
 
 
+def test_a_fallback_for_which_there_is_no_room_does_not_push_out_the_first_provider():
+    cache = PrefixCache(1 << 20)
+    for text in turns(MESSAGES, 20, result="x" * 9000):
+        reused, _ = [outcome(cache, MESSAGES, upstream, text)[1] for upstream in (CHAT, GEMINI)]
+    assert reused > 10
+
+
+def test_a_fork_and_its_parent_are_both_reused():
+    cache = PrefixCache(1 << 24)
+    parent = [json.loads(text) for text in turns(RESPONSES, 14)]
+    reused_in_last(cache, map(jsonio.dumps, parent[:8]), RESPONSES)
+    for own in parent[8:]:
+        items = [*own["input"][:24], {"role": "user", "content": "Now alone."}, *own["input"][24:]]
+        fork = own | {"input": items, "prompt_cache_key": "fork"}
+        assert all(outcome(cache, RESPONSES, CHAT, jsonio.dumps(each))[1] for each in (fork, own))
+
+
+def test_a_history_whose_start_changes_on_every_turn_is_seldom_remembered():
+    cache = PrefixCache(1 << 24)
+    entries_made = 0
+    for number, text in enumerate(turns(CHAT, 30)):
+        payload = json.loads(text)
+        payload["messages"].insert(0, {"role": "system", "content": f"It is {number} o'clock."})
+        first_item = Reuse(cache, lambda: "me", WIRES[CHAT]).parse(jsonio.dumps(payload))["messages"][0]
+        entries_made += type(first_item) is Settled
+    assert entries_made == 1
+
+
+def test_the_renamed_arguments_of_a_tool_count_against_the_cap():
+    schema = {"type": "object", "properties": {f"${'x' * 1000}{number}": {} for number in range(100)}}
+    tools = [{"type": "function", "function": {"name": "read", "parameters": schema}}]
+    cache = PrefixCache(1 << 24)
+    texts = [jsonio.dumps(json.loads(text) | {"tools": tools}) for text in turns(CHAT, 6)]
+    assert reused_in_last(cache, texts, CHAT, MESSAGES)
+    assert cache.size > 100_000
+
+
 @pytest.mark.parametrize(
     "wrap",
     [

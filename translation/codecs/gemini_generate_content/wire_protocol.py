@@ -116,7 +116,7 @@ class GeminiGenerateContent(WireProtocol[Request]):
     def normalised(self, payload: Json) -> Json:
         return spelling.official(payload)
 
-    def is_assistants(self, item: Json) -> bool:
+    def is_from_assistant(self, item: Json) -> bool:
         return item.get("role") == "model"
 
     def is_first_turn(self, payload: Json) -> bool:

@@ -81,9 +81,9 @@ class OpenAIResponses(WireProtocol[Request]):
     def relays_header(self, name: bytes, target: Target) -> bool:
         return name == _INPUT_TOOLS and target.full_dialect and target.tool_search
 
-    def is_assistants(self, item: Json) -> bool:
+    def is_from_assistant(self, item: Json) -> bool:
         kind = str(item.get("type"))
-        return super().is_assistants(item) or kind == "reasoning" or kind.endswith("_call")
+        return super().is_from_assistant(item) or kind == "reasoning" or kind.endswith("_call")
 
     def declares_tools(self, item: Json) -> bool:
         return "tools" in item
