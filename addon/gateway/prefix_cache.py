@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 from crosswire.addon.provider.bounded import forget_oldest
 from crosswire.protocol import Json, Protocol, WireError, jsonio
-from crosswire.translation import Context, Exchange
+from crosswire.translation import Context, Exchange, Target
 from crosswire.translation.prefix import NO_PREFIX, Prefix
 from crosswire.translation.settled import Settled, text_of
 from crosswire.translation.wire import Wire
@@ -75,13 +75,20 @@ class _Entry:
     text: bytearray = field(default_factory=bytearray)  # The items, as the client wrote them.
     items: list[Settled] = field(default_factory=list)
     items_memory: int = 0
-    translations: list[_Translation] = field(default_factory=list)  # The latest first.
+    translations: list[_Translation] = field(default_factory=list)  # The first provider's, then a fallback's.
     used_at: float = 0.0
     turns_to_wait: int = _WAIT_AFTER_WASTE  # Before it may be replaced. Zero once it has been of use.
 
     def memory(self) -> int:
         translated = sum(each.written_memory + each.other_memory for each in self.translations)
         return sys.getsizeof(self.text) + self.items_memory + translated
+
+    def place_for(self, provider: Protocol, target: Target) -> int:
+        """Where the translation for this model is, or else is to go."""
+        for place, translation in enumerate(self.translations):
+            if translation.prefix.is_for(provider, target):
+                return place
+        return min(len(self.translations), _MAX_TRANSLATIONS - 1)
 
     def copy_for(self, key: _Key) -> "_Entry":
         return replace(self, key=key, text=self.text[:], items=self.items[:], translations=self.translations[:])
@@ -176,22 +183,19 @@ class Reuse:
         entry = self._entry
         if entry is None:
             return Exchange(self._wire.name, provider, payload, context)
+        place = entry.place_for(provider, context.target)
         earlier = _Translation()
-        others = []
-        for translation in entry.translations:
-            if translation.prefix.is_for(provider, context.target):
-                earlier = translation
-            else:
-                others.append(translation)
+        if place < len(entry.translations):
+            earlier = entry.translations[place]
         exchange = Exchange(self._wire.name, provider, payload, context, earlier.prefix)
 
-        # With no room for both, a provider's translation and its fallback's would push each other out on every turn.
-        is_second = bool(others) and not earlier.prefix.length
-        if is_second and entry.memory() + others[0].written_memory > self._cache.max_bytes:
+        # A fallback's translation for which there is no room would be made and thrown away on every turn.
+        is_new_fallback = place > 0 and not earlier.prefix.length
+        if is_new_fallback and entry.memory() + entry.translations[0].written_memory > self._cache.max_bytes:
             return exchange
         prefix = exchange.next_prefix()
         if prefix.length and prefix is not earlier.prefix:
-            entry.translations = [_measured(prefix, earlier), *others[: _MAX_TRANSLATIONS - 1]]
+            entry.translations[place : place + 1] = [_measured(prefix, earlier)]
             self._cache.keep(entry)
         return exchange
 
