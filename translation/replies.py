@@ -3,9 +3,10 @@
 from crosswire.protocol import Json, WireError, jsonio, sse
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.conversation import Tool
+from crosswire.translation.error_reader import read_error_body
 from crosswire.translation.events import Progress, Reply, StreamWriter, Usage
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.failure import BAD_TOOL_CALL, Failure, broken_reply, read_error_body
+from crosswire.translation.failure import BAD_TOOL_CALL, Failure, broken_reply
 from crosswire.translation.relay import Relay, RelayedBlocks
 from crosswire.translation.repair.gate import Gate
 from crosswire.translation.repair.repairing_blocks import RelayedRepairingBlocks, RepairingBlocks

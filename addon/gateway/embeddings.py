@@ -18,8 +18,9 @@ from crosswire.addon.upstream.fetch import FetchError, fetch
 from crosswire.addon.upstream.interface import Endpoint
 from crosswire.protocol import Json, Protocol, WireError, jsonio
 from crosswire.translation import Failure
+from crosswire.translation.error_reader import is_error, read_error, read_error_body
 from crosswire.translation.events import Usage
-from crosswire.translation.failure import broken_reply, is_error, read_error, read_error_body
+from crosswire.translation.failure import broken_reply
 from crosswire.translation.registry import COMMONEST, WIRES
 
 PATH = "/embeddings"

@@ -7,8 +7,8 @@ import pytest
 
 from crosswire.translation import Failure, error_body, translate_response, translate_stream
 from crosswire.translation import replies as translator
+from crosswire.translation.error_reader import read_error_body
 from crosswire.translation.events import Progress
-from crosswire.translation.failure import read_error_body
 from tests.support import replies, sdk_views
 from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
 from tests.support.replies import Answer

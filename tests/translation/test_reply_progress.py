@@ -5,7 +5,8 @@ import json
 import pytest
 
 from crosswire.translation import Failure, Target
-from crosswire.translation.failure import read_error_body, shorten
+from crosswire.translation.error_reader import read_error_body
+from crosswire.translation.failure import shorten
 from tests.support import replies, sdk_views
 from tests.support.protocols import CHAT, MESSAGES, PROTOCOLS, RESPONSES
 from tests.translation import replying as r

@@ -6,7 +6,7 @@ import pytest
 
 from crosswire.addon.provider.lessons import Lessons
 from crosswire.protocol import jsonio
-from crosswire.translation.failure import read_error
+from crosswire.translation.error_reader import read_error
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 
 NO_IMAGES = "image input is not supported"

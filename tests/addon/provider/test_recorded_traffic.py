@@ -13,7 +13,7 @@ from crosswire.addon.provider.profile import build_profile
 from crosswire.addon.provider.transport import endpoint
 from crosswire.protocol import jsonio
 from crosswire.translation.editable import Paths
-from crosswire.translation.failure import read_error_body
+from crosswire.translation.error_reader import read_error_body
 from crosswire.translation.losses import Losses
 from tests.support.protocols import PROTOCOLS
 

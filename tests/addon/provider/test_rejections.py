@@ -3,7 +3,7 @@ import pytest
 from crosswire.addon.provider.lessons import Lessons
 from crosswire.addon.provider.prepare import prepare
 from crosswire.protocol import jsonio
-from crosswire.translation.failure import read_error
+from crosswire.translation.error_reader import read_error
 from crosswire.translation.losses import Losses
 from tests.support.protocols import CHAT, MESSAGES, RESPONSES
 

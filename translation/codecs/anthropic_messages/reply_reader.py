@@ -6,8 +6,9 @@ from crosswire.protocol import Json, jsonio
 from crosswire.protocol import anthropic_messages as wire
 from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
+from crosswire.translation.error_reader import is_error, not_a_reply, read_error
 from crosswire.translation.events import Citation, Ending, Usage
-from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error, shorten
+from crosswire.translation.failure import Failure, shorten
 from crosswire.translation.partial_json import object_in
 from crosswire.translation.reply_reader import ReplyReader
 

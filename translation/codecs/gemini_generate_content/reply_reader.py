@@ -4,8 +4,9 @@ from crosswire.protocol import Json, WireError, jsonio
 from crosswire.protocol import gemini_generate_content as wire
 from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
+from crosswire.translation.error_reader import is_error, not_a_reply, read_error
 from crosswire.translation.events import Ending, Usage
-from crosswire.translation.failure import Failure, bad_tool_call, is_error, not_a_reply, read_error, shorten
+from crosswire.translation.failure import Failure, bad_tool_call, shorten
 from crosswire.translation.reply_reader import ReplyReader
 
 from . import grounding, signatures

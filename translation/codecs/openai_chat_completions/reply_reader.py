@@ -7,8 +7,9 @@ from crosswire.protocol import openai_chat_completions as wire
 from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.conversation import Tool
+from crosswire.translation.error_reader import is_error, not_a_reply, read_error
 from crosswire.translation.events import Citation, Ending
-from crosswire.translation.failure import Failure, bad_tool_call, is_error, not_a_reply, read_error, shorten
+from crosswire.translation.failure import Failure, bad_tool_call, shorten
 from crosswire.translation.reply_reader import ReplyReader
 
 from . import reasoning_state, usage_reader

@@ -12,8 +12,9 @@ from crosswire.protocol.openai_shared import UrlCitation
 from crosswire.protocol.validation import validate
 from crosswire.translation.blocks import Blocks
 from crosswire.translation.conversation import Tool
+from crosswire.translation.error_reader import is_error, not_a_reply, read_error
 from crosswire.translation.events import Citation, Ending, Kind, Reply, Usage
-from crosswire.translation.failure import Failure, is_error, not_a_reply, read_error
+from crosswire.translation.failure import Failure
 from crosswire.translation.reply_reader import ReplyReader
 
 DELTAS: dict[str, Kind] = {

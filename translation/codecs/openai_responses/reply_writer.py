@@ -5,7 +5,7 @@ from math import ceil
 from crosswire.protocol import Json, jsonio, sse
 from crosswire.protocol import openai_responses_written as wire
 from crosswire.translation.events import Block, Progress, Reply, StreamWriter
-from crosswire.translation.failure import OVERFLOW, Failure
+from crosswire.translation.failure import NO_CREDIT, OVERFLOW, Failure
 from crosswire.translation.rules.ids import MARK
 
 from . import output_items, request_echo
@@ -63,7 +63,7 @@ def _error(failure: Failure) -> wire.Error:
     """
     message = failure.message
     keeps_provider_code = failure.original and failure.status != 503
-    if failure.code and (keeps_provider_code or failure.code in (OVERFLOW, "insufficient_quota")):
+    if failure.code and (keeps_provider_code or failure.code in (OVERFLOW, NO_CREDIT)):
         return {"code": failure.code, "message": message}
     if failure.status == 429:
         if failure.retry_after:

@@ -13,7 +13,7 @@ from crosswire.translation.editable import objects
 from crosswire.translation.editor import RequestEditor
 from crosswire.translation.events import Progress, Reply, StreamWriter
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.failure import Failure
+from crosswire.translation.failure import NO_CREDIT, Failure
 from crosswire.translation.losses import Losses
 from crosswire.translation.relay import Relay
 from crosswire.translation.reply_reader import ReplyReader
@@ -163,7 +163,7 @@ class OpenAIResponses(WireProtocol[Request]):
 
     def retry_after(self, failure: Failure) -> float | None:
         """Codex gives up on a rate limit that names no wait."""
-        if failure.retry_after is None and failure.status == 429 and failure.code != "insufficient_quota":
+        if failure.retry_after is None and failure.status == 429 and failure.code != NO_CREDIT:
             return _USUAL_WAIT_SECONDS
         return failure.retry_after
 
