@@ -299,19 +299,20 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
     # The other endpoints.
 
     model_list = ModelListReader()  # Reads a provider's list of models.
+    count_reply_field = "input_tokens"  # Where its token counter gives the count.
 
     def count_request(self, fields: Json, *, model: str, base_url: str) -> Json:
         """The body that asks a provider to count these fields of a request."""
         return fields
 
     def read_count(self, reply: Json) -> int | None:
-        count = reply.get("input_tokens")
+        count = reply.get(self.count_reply_field)
         if isinstance(count, int):
             return count
         return None
 
     def write_count(self, count: int) -> Json:
-        return {"input_tokens": count}
+        return {self.count_reply_field: count}
 
     def compaction_request(self, payload: Json) -> Json:
         """A request to the `compact` endpoint, as the ordinary request that asks for the same."""

@@ -29,8 +29,7 @@ _MAX_REPLY_BYTES = 256 << 20  # OpenAI's largest batch takes about half of this,
 
 class Routed(NamedTuple):
     payload: Json
-    route: Route
-    upstream_models: list[str]  # One for each of the route's choices.
+    route: routes.Chosen
 
 
 def is_asked_for(request: Incoming, config: Config) -> bool:
@@ -50,12 +49,12 @@ def find_route(request: Incoming, config: Config) -> Routed | None:
     model = payload["model"]
     if len(model) > routes.MAX_MODEL_LENGTH:
         return None
-    for route, match in routes.matching_routes(config, model):
+    for route in routes.matching_routes(config, model):
         if not _takes_embeddings(route, model):
             continue
         if not isinstance(route.choices[0].provider, Provider):
             return None
-        return Routed(payload, route, [match.expand(choice.upstream_model or "") or model for choice in route.choices])
+        return Routed(payload, routes.Chosen(route.label, routes.with_model_names(route, model)))
     return None
 
 
@@ -76,7 +75,7 @@ async def relay(services: Services, routed: Routed, transcript: Transcript) -> A
     """Raises `Failure` if no candidate answers."""
     transcript.model = routed.payload["model"]
     transcript.route = routed.route.label
-    plan = routes.Plan(routed.route.label, _destinations(routed))
+    plan = routes.Plan(routed.route.label, _destinations(routed.route.choices))
     candidates = services.balancer.candidates(plan, COMMONEST, {})
     failures: list[tuple[str, Failure]] = []
     for candidate in candidates:
@@ -93,13 +92,13 @@ async def relay(services: Services, routed: Routed, transcript: Transcript) -> A
     raise failover.most_useful(failures, services.config.secrets)
 
 
-def _destinations(routed: Routed) -> tuple[Destination, ...]:
+def _destinations(choices: tuple[Choice, ...]) -> tuple[Destination, ...]:
     """A fallback counts only if it serves the same model: another's vectors would spoil the client's index."""
-    wanted = routed.upstream_models[0]
+    wanted = choices[0].upstream_model
     destinations = []
-    for choice, model in zip(routed.route.choices, routed.upstream_models, strict=True):
-        destination = _openai_shaped_destination(choice, model)
-        if destination and model == wanted:
+    for choice in choices:
+        destination = _openai_shaped_destination(choice)
+        if destination and destination.model == wanted:
             destinations.append(destination)
         elif not destinations:
             raise Failure(400, f"The provider `{choice.provider_name}` has no OpenAI-shaped API for embeddings.")
@@ -108,7 +107,7 @@ def _destinations(routed: Routed) -> tuple[Destination, ...]:
     return tuple(each for each in destinations if not each.provider.missing_variable)
 
 
-def _openai_shaped_destination(choice: Choice, model: str) -> Destination | None:
+def _openai_shaped_destination(choice: Choice) -> Destination | None:
     provider = choice.provider
     if not isinstance(provider, Provider):
         return None
@@ -116,7 +115,10 @@ def _openai_shaped_destination(choice: Choice, model: str) -> Destination | None
     is_at_presets_address = preset and preset.urls.get(provider.protocol) == provider.base_url
     if preset and is_at_presets_address and preset.urls.get(COMMONEST.name):
         provider = replace(provider, protocol=COMMONEST.name, base_url=preset.urls[COMMONEST.name])
-    destination = routes.destination_of(replace(choice, provider=provider), model, provider.protocol, "")
+    assert choice.upstream_model  # `with_model_names` has filled it in.
+    destination = routes.destination_of(
+        replace(choice, provider=provider), choice.upstream_model, provider.protocol, ""
+    )
     if not _is_openai_shaped(destination.provider.protocol):
         return None
     return destination

@@ -11,6 +11,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from crosswire.addon.provider.bounded import forget_oldest
 from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.profile import Profile
 from crosswire.addon.routing.traits import Traits, media_kinds
@@ -128,9 +129,8 @@ class Estimates:
     def _model(self, destination: Destination) -> _Model:
         key = _key(destination)
         if key not in self._models:
-            if len(self._models) == _MAX_MODELS:
-                del self._models[next(iter(self._models))]
             self._models[key] = _Model()
+            forget_oldest(self._models, keep=_MAX_MODELS)
         return self._models[key]
 
 

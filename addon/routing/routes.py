@@ -57,7 +57,7 @@ def choose(config: Config, model: str, protocol: Protocol, met: Route | None) ->
     if met is None or not met.pattern.fullmatch(model):
         model = stand_in(config, model)
     for_another_protocol = None
-    for route, _ in matching_routes(config, model):
+    for route in matching_routes(config, model):
         if route.when:
             if route is met:
                 return Chosen(f"{route.label}[{route.when.label}]", with_model_names(route, model))
@@ -96,7 +96,7 @@ def conditional_routes(config: Config, model: str, protocol: Protocol) -> tuple[
     """The routes with a `when` that get a look at a request for this model, in order."""
     found = []
     for name in (model, stand_in(config, model)):
-        for route, _ in matching_routes(config, name):
+        for route in matching_routes(config, name):
             if route.request_protocol not in (None, protocol):
                 continue
             if route.when is None:
@@ -112,7 +112,7 @@ def stand_in(config: Config, model: str) -> str:
         chosen = config.fast_model
     if not chosen or not _CLIENTS_OWN.fullmatch(model):
         return model
-    if any(route.exact and not route.when for route, _ in matching_routes(config, model)):
+    if any(route.exact and not route.when for route in matching_routes(config, model)):
         return model
     return chosen
 
@@ -128,15 +128,14 @@ def conditional_plans(
 def has_route(config: Config, model: str, protocol: Protocol) -> bool:
     """A route with a `when` does not count, since it takes only some requests."""
     matches = matching_routes(config, stand_in(config, model[:MAX_MODEL_LENGTH]))
-    return protocol in config.defaults or any(route.when is None for route, _ in matches)
+    return protocol in config.defaults or any(route.when is None for route in matches)
 
 
-def matching_routes(config: Config, model: str) -> Iterator[tuple[Route, re.Match[str]]]:
+def matching_routes(config: Config, model: str) -> Iterator[Route]:
     is_demo = model.lower() == "demo"  # The wiring check must never cost money, so no pattern catches it.
     for route in config.routes:
-        match = route.pattern.fullmatch(model)
-        if match and (route.exact or not is_demo):
-            yield route, match
+        if route.pattern.fullmatch(model) and (route.exact or not is_demo):
+            yield route
 
 
 def missing_key(destination: Destination) -> Failure:

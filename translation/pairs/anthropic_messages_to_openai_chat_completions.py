@@ -8,7 +8,7 @@ from crosswire.translation.codecs.openai_chat_completions import controls as pro
 from crosswire.translation.codecs.openai_chat_completions.wire_protocol import OPENAI_CHAT_COMPLETIONS
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.pair import Pair
-from crosswire.translation.rules import controls
+from crosswire.translation.rules import caching, controls
 
 
 def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
@@ -18,7 +18,7 @@ def map_controls(request: ClientRequest, body: ProviderRequest, exchange: Exchan
     provider.put_effort(body, client.take_effort(request, exchange))
     provider.put_format(body, client.take_format(request, exchange))
     client.drop_user_id(request, exchange)
-    provider.put_cache_key(body, None, exchange)
+    caching.put_cache_key(body, None, exchange)
 
 
 PAIR = Pair(ANTHROPIC_MESSAGES, OPENAI_CHAT_COMPLETIONS, map_controls)

@@ -8,7 +8,7 @@ from crosswire.translation.codecs.openai_responses import controls as provider
 from crosswire.translation.codecs.openai_responses.wire_protocol import OPENAI_RESPONSES
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.pair import Pair
-from crosswire.translation.rules import controls
+from crosswire.translation.rules import caching, controls
 
 
 def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
@@ -19,7 +19,7 @@ def map_controls(request: ClientRequest, body: ProviderRequest, exchange: Exchan
     provider.put_reasoning(body, client.take_effort(request, exchange), with_summary=wants_summary)
     provider.put_text(body, client.take_format(request, exchange))
     client.drop_user_id(request, exchange)
-    provider.put_cache_key(body, None, exchange)
+    caching.put_cache_key(body, None, exchange)
 
 
 PAIR = Pair(ANTHROPIC_MESSAGES, OPENAI_RESPONSES, map_controls)

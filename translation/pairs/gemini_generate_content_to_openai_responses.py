@@ -8,7 +8,7 @@ from crosswire.translation.codecs.openai_responses import controls as provider
 from crosswire.translation.codecs.openai_responses.wire_protocol import OPENAI_RESPONSES
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.pair import Pair
-from crosswire.translation.rules import controls
+from crosswire.translation.rules import caching, controls
 
 
 def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
@@ -18,7 +18,7 @@ def map_controls(request: ClientRequest, body: ProviderRequest, exchange: Exchan
     provider.put_stops(wanted.stops, exchange)
     provider.put_reasoning(body, wanted.effort, with_summary=wanted.wants_summary)
     provider.put_text(body, wanted.output_format)
-    provider.put_cache_key(body, None, exchange)
+    caching.put_cache_key(body, None, exchange)
 
 
 PAIR = Pair(GEMINI_GENERATE_CONTENT, OPENAI_RESPONSES, map_controls)

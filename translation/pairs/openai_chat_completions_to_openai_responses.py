@@ -8,7 +8,7 @@ from crosswire.translation.codecs.openai_responses import controls as provider
 from crosswire.translation.codecs.openai_responses.wire_protocol import OPENAI_RESPONSES
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.pair import Pair
-from crosswire.translation.rules import controls, openai_shared
+from crosswire.translation.rules import caching, controls, openai_shared
 
 
 def map_controls(request: ClientRequest, body: ProviderRequest, exchange: ExchangeState) -> None:
@@ -23,7 +23,7 @@ def map_controls(request: ClientRequest, body: ProviderRequest, exchange: Exchan
     effort, wants_summary = client.take_reasoning(request, exchange)
     provider.put_reasoning(body, effort, with_summary=wants_summary)
     provider.put_text(body, client.take_format(request), request.pop("verbosity", None))
-    provider.put_cache_key(body, request.pop("prompt_cache_key", None), exchange)
+    caching.put_cache_key(body, request.pop("prompt_cache_key", None), exchange)
 
 
 PAIR = Pair(OPENAI_CHAT_COMPLETIONS, OPENAI_RESPONSES, map_controls)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from crosswire.protocol import Json, jsonio
+from crosswire.protocol.openai_shared import Hints
 from crosswire.translation.exchange_state import ExchangeState
 from crosswire.translation.rules import ids
 
@@ -14,13 +15,12 @@ def has_markers(body: Json) -> bool:
     return b'"cache_control":{' in jsonio.dumps(body)  # Many times quicker than walking.
 
 
-def cache_key(client_key: str | None, exchange: ExchangeState) -> str | None:
-    """The key to send to a provider that caches by one."""
+def put_cache_key(body: Hints, client_key: str | None, exchange: ExchangeState) -> None:
+    """For a provider of either OpenAI protocol. The client's own key is used if it gave one."""
     if exchange.target.prompt_caching:
-        return client_key or conversation_key(exchange.client, exchange.payload)
-    if client_key:
+        body["prompt_cache_key"] = client_key or conversation_key(exchange.client, exchange.payload)
+    elif client_key:
         exchange.losses.add("prompt_cache_key", "this provider takes no cache key")
-    return None
 
 
 def conversation_key(wire: "Wire", payload: Json) -> str:

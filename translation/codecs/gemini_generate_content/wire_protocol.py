@@ -80,6 +80,7 @@ class GeminiGenerateContent(WireProtocol[Request]):
     )
     server_history_fields = frozenset(("cachedContent",))
     count_fields = frozenset(("systemInstruction", "contents", "tools"))
+    count_reply_field = "totalTokens"
     opaque_fields = ("thoughtSignature",)
 
     def claims(self, headers: Mapping[bytes, bytes]) -> bool:
@@ -201,15 +202,6 @@ class GeminiGenerateContent(WireProtocol[Request]):
         if _VERTEX in base_url:
             return fields
         return {"generateContentRequest": fields | {"model": f"models/{model.removeprefix('models/')}"}}
-
-    def read_count(self, reply: Json) -> int | None:
-        count = reply.get("totalTokens")
-        if isinstance(count, int):
-            return count
-        return None
-
-    def write_count(self, count: int) -> Json:
-        return {"totalTokens": count}
 
     def write_model(self, model: ModelInfo) -> Json:
         described: Json = {

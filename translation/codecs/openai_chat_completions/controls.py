@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from crosswire.protocol import openai_chat_completions as wire
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import caching, openai_messages, openai_shared, stops
+from crosswire.translation.rules import openai_messages, openai_shared, stops
 from crosswire.translation.rules.controls import ONLY_JSON, OutputFormat, effort_for_budget, output_limit
 
 from . import editor_messages
@@ -104,9 +104,3 @@ def put_format(body: wire.Request, wanted: OutputFormat | None) -> None:
     elif not openai_messages.opening_mentions_json(body["messages"]):
         body["messages"] = editor_messages.with_instruction(body["messages"], ONLY_JSON)
     body["response_format"] = response_format
-
-
-def put_cache_key(body: wire.Request, client_key: str | None, exchange: ExchangeState) -> None:
-    key = caching.cache_key(client_key, exchange)
-    if key:
-        body["prompt_cache_key"] = key

@@ -2,7 +2,7 @@
 
 from crosswire.protocol import openai_responses as wire
 from crosswire.translation.exchange_state import ExchangeState
-from crosswire.translation.rules import caching, openai_messages, openai_shared
+from crosswire.translation.rules import openai_messages, openai_shared
 from crosswire.translation.rules.controls import ONLY_JSON, OutputFormat, output_limit
 
 _LEAST_LIMIT = 16
@@ -71,9 +71,3 @@ def _say_json_in_a_message(body: wire.Request) -> None:
     items = body.get("input")
     if isinstance(items, list) and not openai_messages.opening_mentions_json(items):
         body["input"] = [{"type": "message", "role": "developer", "content": ONLY_JSON}, *items]
-
-
-def put_cache_key(body: wire.Request, client_key: str | None, exchange: ExchangeState) -> None:
-    key = caching.cache_key(client_key, exchange)
-    if key:
-        body["prompt_cache_key"] = key
