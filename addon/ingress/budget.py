@@ -4,6 +4,7 @@ from crosswire.translation import Failure
 
 MAX_BYTES_IN_FLIGHT = 256 << 20
 _RETRY_AFTER_SECONDS = 1
+_BYTES_PER_PIECE = 64  # Each piece of an upload is an object of its own, however small.
 
 
 class Budget:
@@ -15,11 +16,12 @@ class Budget:
 class Share:
     """What one request has taken of the budget."""
 
-    __slots__ = ("_budget", "_taken")
+    __slots__ = ("_budget", "_taken", "_upload_size")
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._taken = 0
+        self._upload_size = 0
 
     def take(self, size: int) -> None:
         """Raises `Failure` if there is no room."""
@@ -29,6 +31,11 @@ class Share:
             raise Failure(503, message, retry_after=_RETRY_AFTER_SECONDS)
         budget.used += size
         self._taken += size
+
+    def grow_upload_to(self, size: int) -> None:
+        """Takes room for the piece that has brought the request's body to `size`. Raises `Failure` if there is none."""
+        self.take(size - self._upload_size + _BYTES_PER_PIECE)
+        self._upload_size = size
 
     def has_plenty_for(self, size: int) -> bool:
         """Whether taking this much would leave half of the budget free."""

@@ -24,11 +24,11 @@ from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 from crosswire.addon.gateway.dispatch import Gateway
 from crosswire.addon.gateway.faults import as_failure
 from crosswire.addon.gateway.socket_memory import SocketMemory
-from crosswire.addon.ingress import admission, body, destinations
+from crosswire.addon.ingress import admission, destinations
 from crosswire.addon.ingress.admission import Verdict
 from crosswire.addon.ingress.budget import Budget, Share
 from crosswire.addon.ingress.request import Answer, Incoming
-from crosswire.addon.mitm import messages, streaming, websocket
+from crosswire.addon.mitm import body_limits, messages, streaming, websocket
 from crosswire.addon.mitm.client_socket import ClientSocket
 from crosswire.addon.mitm.client_writer import RESPONSE_TOO_LARGE, ClientWriter, exceeds_body_size_limit
 from crosswire.addon.mitm.dialling import CrosswireDestinationHook, Destination
@@ -37,8 +37,6 @@ from crosswire.addon.mitm.http2 import Http2Server
 from crosswire.addon.telemetry.transcript import FLOW_KEY
 from crosswire.translation import Failure
 
-MAX_HELD_BYTES = 8 << 20  # Of a body that is only passed on. A larger one is streamed, as by `stream_large_bodies`.
-_BYTES_PER_PIECE = 64  # Each piece of an upload is an object of its own, however small.
 _LARGE_BODY_BYTES = 1 << 20
 _CLIENT_LEFT = "The client went away."
 _CLOSING_STATUSES = (401, 403, 407, 413)
@@ -90,7 +88,6 @@ class GatewayStream(layers.HttpStream):
         self._traffic = traffic
         self._gateway = traffic.gateway
         self._share = Share(traffic.budget)
-        self._counted_bytes = 0  # How much of the upload the share covers.
         self._verdict: Verdict | None = None  # Until there is one, nothing goes anywhere.
         self._task: asyncio.Task[None] | None = None
         self._websocket: websocket.WebSocket | None = None
@@ -135,16 +132,19 @@ class GatewayStream(layers.HttpStream):
     def check_body_size(self, request: bool) -> CommandGenerator[bool]:
         """Called before a body and after each piece of it. True if the flow has been ended for its size."""
         is_served_upload = request and self._verdict == "serve"
-        if is_served_upload and not exceeds_body_size_limit(len(self.request_body_buf)):
-            self._limit_served_upload()  # Never streamed, whatever `stream_large_bodies` says.
-            return False
-        if (yield from super().check_body_size(request)):
-            self.release_later()
-            return True
-        if self._verdict == "pass" and request:
-            yield from self._limit_passed_upload()
-        elif self._verdict == "pass":
-            yield from self._limit_passed_download()
+        try:
+            if is_served_upload and not exceeds_body_size_limit(len(self.request_body_buf)):
+                body_limits.limit_served_upload(self, self._share)  # Never streamed, even by `stream_large_bodies`.
+                return False
+            if (yield from super().check_body_size(request)):
+                self.release_later()
+                return True
+            if self._verdict == "pass" and request:
+                yield from body_limits.limit_passed_upload(self, self._share)
+            elif self._verdict == "pass":
+                yield from body_limits.limit_passed_download(self)
+        except Failure as failure:
+            self._refuse(self._error_answer(failure))
         return False
 
     def handle_connect_finish(self) -> Steps:
@@ -217,47 +217,6 @@ class GatewayStream(layers.HttpStream):
         destination = Destination.of(self.flow)
         yield CrosswireDestinationHook(destination)
         return destination.is_allowed
-
-    def _count_upload(self) -> None:
-        """Raises `Failure` if there is no room for the piece that has just come."""
-        size = len(self.request_body_buf)
-        self._share.take(size - self._counted_bytes + _BYTES_PER_PIECE)
-        self._counted_bytes = size
-
-    def _limit_served_upload(self) -> None:
-        try:
-            if len(self.request_body_buf) > body.MAX_REQUEST_BYTES:
-                raise body.too_large()
-            self._count_upload()
-        except Failure as failure:
-            self._refuse(self._error_answer(failure))
-
-    def _limit_passed_upload(self) -> Steps:
-        if self.client_state != self.state_consume_request_body:
-            return
-        is_large = len(self.request_body_buf) > MAX_HELD_BYTES
-        if is_large and not self.flow.response and not streaming.may_be_modified(self.flow):
-            held = bytes(self.request_body_buf)
-            self.request_body_buf.clear()
-            self._share.release()
-            self.flow.request.stream = True
-            yield from self.start_request_stream()
-            yield from self.client_state(layers.RequestData(self.stream_id, held))
-            return
-        try:
-            self._count_upload()
-        except Failure as failure:
-            self._refuse(self._error_answer(failure))
-
-    def _limit_passed_download(self) -> Steps:
-        if len(self.response_body_buf) <= MAX_HELD_BYTES or streaming.may_be_modified(self.flow):
-            return
-        assert self.flow.response
-        held = bytes(self.response_body_buf)
-        self.response_body_buf.clear()
-        self.flow.response.stream = True
-        yield from self.start_response_stream()
-        yield from self.server_state(layers.ResponseData(self.stream_id, held))
 
     def _open_untouched_tunnel(self) -> Steps:
         if not (yield from self._may_reach_destination()):
