@@ -110,3 +110,10 @@ def test_a_providers_signs_of_life_are_not_content_and_pass_only_once_there_is_s
     assert (reply.feed(idle), reply.has_content) == (b"", False)
     assert reply.feed(frames[1])
     assert reply.feed(idle) == idle
+
+
+@pytest.mark.parametrize("options", [None, {"include_usage": False}, {"continuous_usage_stats": True}])
+def test_asking_for_usage_keeps_the_clients_other_stream_options(options):
+    payload = ask(CHAT, HI, stream=True, stream_options=options)
+    body = send(CHAT, CHAT, payload, checked=False, needs_usage=True, **THIRD_PARTY).request
+    assert body["stream_options"] == (options or {}) | {"include_usage": True}

@@ -75,7 +75,10 @@ class OpenAIChatCompletions(WireProtocol[Request]):
     def with_usage(self, request: Json) -> Json:
         if not request.get("stream"):
             return request
-        return request | {"stream_options": {"include_usage": True}}
+        options = request.get("stream_options")
+        if not isinstance(options, dict):
+            return request | {"stream_options": {"include_usage": True}}
+        return request | {"stream_options": options | {"include_usage": True}}
 
     def assumed_request(self) -> Json:
         return {"stream_options": {"include_usage": True}}
