@@ -6,14 +6,13 @@ from collections.abc import Callable
 
 from crosswire.addon.gateway import counting, embeddings, lookups
 from crosswire.addon.gateway.client import Client, WithHeaders
-from crosswire.addon.gateway.faults import STOPPING, as_failure, error_answer, record_failure
+from crosswire.addon.gateway.faults import STOPPING, as_failure, error_answer, record_client_left, record_failure
 from crosswire.addon.gateway.generation import Generation
 from crosswire.addon.gateway.pipeline import Pipeline
 from crosswire.addon.gateway.services import Services
 from crosswire.addon.ingress import access, admission, endpoints, origins
 from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.telemetry.transcript import Transcript
-from crosswire.translation.failure import Failure
 
 logger = logging.getLogger(__name__)
 
@@ -111,8 +110,7 @@ class Gateway:
             else:
                 await Generation(pipeline, client).run()
         except asyncio.CancelledError:
-            transcript.status = 499
-            transcript.failure = Failure(499, "The client went away.", "client_left")
+            record_client_left(transcript)
             await client.left(transcript)
             raise
         finally:
@@ -133,9 +131,14 @@ class Gateway:
         client.follow(transcript)
         try:
             answer = await embeddings.relay(self.services, routed, transcript)
+        except asyncio.CancelledError:
+            record_client_left(transcript)
+            await client.left(transcript)
+            raise
         except Exception as error:
             answer = self._failed(error, transcript)
-        self._account_for(transcript)
+        finally:
+            self._account_for(transcript)
         await client.answer(answer, transcript)
         return True
 

@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from crosswire.addon.config import Choice, Config, Route
+from crosswire.addon.gateway.faults import proxy_login_failure
 from crosswire.addon.gateway.services import Services
 from crosswire.addon.ingress import body
 from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.provider import transport
+from crosswire.addon.provider.auth import Login
 from crosswire.addon.provider.destination import Destination, Provider
 from crosswire.addon.routing import failover, routes
 from crosswire.addon.routing.failover import Candidate
@@ -85,7 +87,7 @@ async def relay(services: Services, routed: Routed, transcript: Transcript) -> A
             failures.append((candidate.destination.provider.name, spent))
             continue
         try:
-            return await _ask(services, candidate, routed.payload, transcript)
+            return await _ask_with_login(services, candidate, routed.payload, transcript)
         except Failure as failure:
             candidates.failed(candidate, failure)
             failures.append((candidate.destination.provider.name, failure))
@@ -124,13 +126,24 @@ def _openai_shaped_destination(choice: Choice) -> Destination | None:
     return destination
 
 
-async def _ask(services: Services, candidate: Candidate, payload: Json, transcript: Transcript) -> Answer:
+async def _ask_with_login(services: Services, candidate: Candidate, payload: Json, transcript: Transcript) -> Answer:
+    """A login whose credentials have expired gets one chance to renew them."""
+    login = services.logins.get(candidate.destination, candidate.key)
+    try:
+        return await _ask(services, candidate, login, payload, transcript)
+    except Failure as failure:
+        if failure.status not in login.expiry_statuses or not await login.refresh():
+            raise
+    return await _ask(services, candidate, login, payload, transcript)
+
+
+async def _ask(services: Services, candidate: Candidate, login: Login, payload: Json, transcript: Transcript) -> Answer:
     destination = candidate.destination
     provider = destination.provider
     sent = jsonio.dumps(payload | {"model": destination.model})
     endpoint = _endpoint(destination)
     headers = transport.provider_headers(destination, provider.protocol, [])
-    headers = await services.logins.get(destination, candidate.key).authenticate(endpoint, headers, sent)
+    headers = await login.authenticate(endpoint, headers, sent)
     record = ProviderCall(provider.name, provider.base_url, provider.protocol, destination.model, sent)
     record.price = destination.profile.price
     record.key_number = candidate.key_number
@@ -148,7 +161,7 @@ async def _ask(services: Services, candidate: Candidate, payload: Json, transcri
     record.status = reply.status
     record.reply_headers = reply.headers
     try:
-        transcript.usage = _read_usage(reply.status, reply.body, services.config)
+        transcript.usage = _read_usage(reply.status, reply.body, provider.name, services.config)
     except Failure as failure:
         wait = failover.retry_after({name.lower(): value for name, value in reply.headers})
         record.failure = replace(failure, retry_after=wait or failure.retry_after)
@@ -163,8 +176,10 @@ def _endpoint(destination: Destination) -> Endpoint:
     return generating._replace(path=base + PATH + query)
 
 
-def _read_usage(status: int, content: bytes, config: Config) -> Usage:
+def _read_usage(status: int, content: bytes, provider: str, config: Config) -> Usage:
     """Raises `Failure` for what is no list of embeddings."""
+    if status == 407:
+        raise proxy_login_failure(provider)
     if status >= 400:
         raise read_error_body(redaction.scrub(content, config.secrets), status)
     reply = None

@@ -13,6 +13,7 @@ from crosswire.protocol import Header, Protocol, jsonio
 from crosswire.translation import Failure, error_body
 from crosswire.translation.registry import WIRES
 
+CLIENT_LEFT = "The client went away."
 STOPPING = "Crosswire is restarting. Try again."  # Also the message with which a task is cancelled for that.
 
 logger = logging.getLogger(__name__)
@@ -43,6 +44,16 @@ def record_failure(error: Exception, transcript: Transcript) -> Failure:
     failure.__context__ = None
     transcript.failure = failure
     return failure
+
+
+def record_client_left(transcript: Transcript) -> None:
+    transcript.status = 499
+    transcript.failure = Failure(499, CLIENT_LEFT, "client_left")
+
+
+def proxy_login_failure(provider: str) -> Failure:
+    """For a 407 on the way to a provider. If that were passed on, the client would take it for Crosswire's own."""
+    return Failure(502, f"The proxy on the way to `{provider}` answered HTTP 407: check `upstream_auth`.")
 
 
 def error_answer(protocol: Protocol, failure: Failure, config: Config, headers: Sequence[Header] = ()) -> Answer:

@@ -22,7 +22,7 @@ from mitmproxy.proxy.layers import http as layers
 from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 
 from crosswire.addon.gateway.dispatch import Gateway
-from crosswire.addon.gateway.faults import as_failure
+from crosswire.addon.gateway.faults import CLIENT_LEFT, as_failure
 from crosswire.addon.gateway.socket_memory import SocketMemory
 from crosswire.addon.ingress import admission, destinations
 from crosswire.addon.ingress.admission import Verdict
@@ -38,7 +38,6 @@ from crosswire.addon.telemetry.transcript import FLOW_KEY
 from crosswire.translation import Failure
 
 _LARGE_BODY_BYTES = 1 << 20
-_CLIENT_LEFT = "The client went away."
 _CLOSING_STATUSES = (401, 403, 407, 413)
 
 type Steps = CommandGenerator[None]
@@ -160,7 +159,7 @@ class GatewayStream(layers.HttpStream):
             return (yield from super().make_server_connection())
         elif isinstance(self._server, Http2Server) and self._server.is_closed(self.stream_id):
             # mitmproxy does not report a reset that came in the same read as the request's end.
-            self.flow.error = flow.Error(_CLIENT_LEFT)
+            self.flow.error = flow.Error(CLIENT_LEFT)
             self.flow.live = False
             yield layers.HttpErrorHook(self.flow)
             yield from self._abort()
@@ -302,7 +301,7 @@ class GatewayStream(layers.HttpStream):
             with handler.timeout_watchdog.disarm():  # The gateway has clocks of its own.
                 steps = await work(writer)
         except asyncio.CancelledError:
-            self.flow.error = self.flow.error or flow.Error(_CLIENT_LEFT)
+            self.flow.error = self.flow.error or flow.Error(CLIENT_LEFT)
         except Exception as error:
             self.flow.error = flow.Error(as_failure(error).message)
         if self.flow.error:

@@ -12,7 +12,7 @@ from mitmproxy.proxy.layers import http as layers
 from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 
 from crosswire.addon.gateway.dispatch import Gateway
-from crosswire.addon.gateway.faults import as_failure
+from crosswire.addon.gateway.faults import CLIENT_LEFT, as_failure
 from crosswire.addon.ingress import endpoints
 from crosswire.addon.ingress.budget import Budget, Share
 from crosswire.addon.ingress.request import Answer
@@ -106,7 +106,7 @@ class Turns:
             if not new.error:
                 await self._answer(new, writer, share)
         except asyncio.CancelledError:
-            new.error = new.error or flow.Error("The client went away.")
+            new.error = new.error or flow.Error(CLIENT_LEFT)
         finally:
             new.live = False
         if new.error:

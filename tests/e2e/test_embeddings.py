@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.protocols import CHAT, MESSAGES
 from tests.support.provider import Provider
-from tests.support.server import Raw
+from tests.support.server import STALL, Raw
 
 VECTORS = {
     "object": "list",
@@ -79,3 +79,18 @@ def test_a_provider_with_no_such_api_is_named(embed):
 def test_a_web_page_is_refused(proxy, provider):
     reply = httpx2.post(f"{proxy.url}/v1/embeddings", json={"model": "embed"}, headers={"origin": "https://a.example"})
     assert reply.status_code == 403 and not provider.requests
+
+
+def test_a_request_whose_client_leaves_is_logged(proxy, provider):
+    provider.script = lambda _: Raw([STALL])
+    with pytest.raises(httpx2.ReadTimeout):
+        httpx2.post(f"{proxy.url}/v1/embeddings", json={"model": "groq/abandoned", "input": "Hi"}, timeout=1)
+    proxy.wait_for_log("embed model=groq/abandoned")
+    (line,) = [line for line in proxy.log.splitlines() if "groq/abandoned" in line]
+    assert "status=499" in line
+
+
+def test_an_upstream_proxys_407_is_not_taken_for_our_own(proxy, provider):
+    provider.script = lambda _: Raw.json({}, 407)
+    reply = httpx2.post(f"{proxy.url}/v1/embeddings", json={"model": "groq/behind-a-proxy", "input": "Hi"})
+    assert reply.status_code == 502 and "upstream_auth" in reply.text

@@ -1,9 +1,9 @@
-"""A login whose credentials have expired gets one chance to renew them, for generations and counts alike."""
+"""A login whose credentials have expired gets one chance to renew them, whatever the endpoint."""
 
 import pytest
 
 from tests.support.outcomes import plain_client
-from tests.support.protocols import MESSAGES, PATHS
+from tests.support.protocols import CHAT, MESSAGES, PATHS
 from tests.support.proxy import routes_to
 from tests.support.replies import Answer
 from tests.support.server import Raw
@@ -52,3 +52,18 @@ def test_a_second_401_is_not_retried(proxy, provider, path):
     with plain_client() as client:
         client.post(proxy.url + path, json=QUESTION)
     assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize(("rejections", "status"), [(1, 200), (2, 401)])
+def test_embeddings_are_retried_once_with_the_refreshed_credentials(proxy, provider, rejections, status):
+    def script(request):
+        if len(provider.requests) <= rejections:
+            return request.error(401, "Expired.")
+        return Raw.json({"object": "list", "data": []})
+
+    provider.script = script
+    with plain_client() as client:
+        reply = client.post(f"{proxy.url}/v1/embeddings", json={"model": f"{CHAT}/e", "input": "Hello"})
+    assert reply.status_code == status
+    first, second = (request.headers["authorization"] for request in provider.requests)
+    assert second == f"{first}+"
