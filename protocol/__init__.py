@@ -11,5 +11,7 @@ class WireError(ValueError):
     """Bytes or a payload that break their protocol. The message never quotes the input, which may be a prompt."""
 
     def __init__(self, message: str, path: str | None = None) -> None:
-        super().__init__(f"{path}: {message}" if path else message)
+        if path:
+            message = f"{path}: {message}"
+        super().__init__(message)
         self.path = path

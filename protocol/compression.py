@@ -1,4 +1,4 @@
-"""Content encodings, undone piece by piece and never past a limit."""
+"""Decompresses a body piece by piece, and never past a limit."""
 
 import sys
 import zlib
@@ -17,7 +17,7 @@ else:
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _SLICE_BYTES = 16 << 10  # What follows a member is copied, so the input is taken a little at a time.
 _MEMBER_COST = 256  # Counts against the limit, so that millions of empty members are refused too.
-_STARTERS: dict[str, Callable[[], Any]] = {
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     **dict.fromkeys(("gzip", "x-gzip", "deflate"), lambda: zlib.decompressobj(_GZIP_OR_ZLIB)),
     "zstd": zstd.ZstdDecompressor,
     "br": brotli.Decompressor,
@@ -30,13 +30,13 @@ class TooLarge(WireError):
 
 class Decoder:
     def __init__(self, encoding: str, limit: int) -> None:
-        if encoding not in _STARTERS:
+        if encoding not in _DECOMPRESSORS:
             if len(encoding) > 40:
                 encoding = "..."
-            raise WireError(f"the content encoding {encoding!r} is not one of {', '.join(_STARTERS)}")
+            raise WireError(f"the content encoding {encoding!r} is not one of {', '.join(_DECOMPRESSORS)}")
         self._encoding = encoding
         self._limit = limit
-        self._stream = _STARTERS[encoding]()
+        self._stream = _DECOMPRESSORS[encoding]()
 
     def feed(self, data: bytes) -> bytes:
         """Gives at most `limit` bytes a call."""
@@ -46,7 +46,7 @@ class Decoder:
             for start in range(0, len(data), _SLICE_BYTES):
                 rest = data[start : start + _SLICE_BYTES]
                 while rest:
-                    piece, rest = self._undo(rest, room + 1)
+                    piece, rest = self._decompress(rest, room + 1)
                     pieces.append(piece)
                     room -= len(piece)
                     if rest:
@@ -57,15 +57,15 @@ class Decoder:
             raise WireError(f"it is not valid {self._encoding} data") from None
         return b"".join(pieces)
 
-    def _undo(self, data: bytes, most: int) -> tuple[bytes, bytes]:
+    def _decompress(self, data: bytes, max_bytes: int) -> tuple[bytes, bytes]:
         """The output, and the input that belongs to the next gzip member or zstd frame."""
         stream = self._stream
         if self._encoding == "br":
-            return stream.process(data, output_buffer_limit=most), b""
-        piece = stream.decompress(data, most)
+            return stream.process(data, output_buffer_limit=max_bytes), b""
+        piece = stream.decompress(data, max_bytes)
         if not stream.eof:
             return piece, b""
-        self._stream = _STARTERS[self._encoding]()
+        self._stream = _DECOMPRESSORS[self._encoding]()
         return piece, stream.unused_data
 
 

@@ -49,10 +49,11 @@ class Blocks:
     def in_call(self) -> bool:
         return bool(self._queue) and self._queue[0].kind == "call"
 
-    # What a relay asks, and what `repair/repairing_blocks.py` has more to say to.
+    # For a relay's `repair/gate.py`. `RepairingBlocks` overrides these four, since only it holds anything back.
 
     @property
     def is_silent(self) -> bool:
+        """Nothing of the reply's content has come yet."""
         return not self.content_pieces
 
     @property
@@ -66,7 +67,7 @@ class Blocks:
     def corrections(self) -> Corrections | None:
         return None
 
-    # What a reader says.
+    # A reader calls these.
 
     def delta(self, kind: Kind, key: Hashable, text: str) -> None:
         """Text, a refusal or reasoning."""
@@ -370,7 +371,7 @@ class Blocks:
         elif block.kind == "call":
             self._close_whole_call(block)
         elif not block.is_shown:
-            self._show_at_last(block)
+            self._show_on_closing(block)
         if block.is_shown:
             self._writer.close(block)
         self._show_head()
@@ -381,7 +382,7 @@ class Blocks:
         if not reasoning.opaque and (reasoning.state or not exchange.same_protocol):
             reasoning.opaque = wrap(reasoning.state, exchange)
 
-    def _show_at_last(self, block: Block) -> None:
+    def _show_on_closing(self, block: Block) -> None:
         if block.kind != "text":
             self._open(block)
         elif not self._queue and not self.reply.blocks:  # Blank text counts only where it is the whole reply.

@@ -64,4 +64,4 @@ class Context:
     seed: str  # Random letters and digits, from which ids are minted.
     now: int
     target: Target = Target()
-    recalled: Mapping[str, str] = field(default_factory=dict)  # An earlier reply's `kept`, by tool call id.
+    recalled: Mapping[str, str] = field(default_factory=dict)  # From `ReplyTranslator.kept`, by tool call id.

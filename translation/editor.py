@@ -23,7 +23,7 @@ type ReasoningSwitch = Literal[
 ]
 type ThinkingMode = Literal["off", "budget", "adaptive", "other"]
 type JsonOutput = Literal["object", "schema"]
-type MediaKind = Literal["image", "document"]
+type ImageOrDocument = Literal["image", "document"]
 type SchemaEdit = Callable[[Any], Any]
 
 _PATHS: Paths[str] = Paths()
@@ -297,7 +297,7 @@ class RequestEditor(ABC):
         """Drop the earlier reasoning whose signature is stale."""
 
     @abstractmethod
-    def has_media(self, kind: MediaKind) -> bool:
+    def has_media(self, kind: ImageOrDocument) -> bool:
         """Return whether the history has such a part, in this protocol's own shape."""
 
     @abstractmethod

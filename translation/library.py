@@ -45,11 +45,13 @@ def translate_stream(
     """The client's stream. A failure or an early end becomes the error event of its protocol."""
     reply = _exchange(request_protocol, provider_protocol, request).reply(stream=True)
     for chunk in chunks:
-        if data := reply.feed(chunk):
+        data = reply.feed(chunk)
+        if data:
             yield data
         if reply.is_over:
             break
-    if data := reply.end():
+    data = reply.end()
+    if data:
         yield data
     if reply.failure:
         yield reply.fail(reply.failure)

@@ -66,7 +66,7 @@ class Catalogue:
     def usable_names(self) -> list[str]:
         """The user's chat models, for a client's picker. The first is the best default."""
         names = []
-        for name in dict.fromkeys(self.routed_names()):
+        for name in self.routed_names():
             destination = self.destination(name, self._wire)
             if destination and not destination.provider.missing_variable and is_named_as_chat(destination.model):
                 names.append(name)

@@ -16,7 +16,8 @@ class Client(Protocol):
 
     async def answer(self, answer: Answer, transcript: Transcript | None = None) -> None: ...
 
-    async def begin(self, headers: list[Header]) -> None: ...
+    async def begin(self, headers: list[Header]) -> None:
+        """Opens a stream. `headers` has its content type."""
 
     def write(self, data: bytes) -> bool:
         """False when the client has fallen behind."""

@@ -37,7 +37,7 @@ def list_models(catalogue: Catalogue) -> Json:
 
 
 def describe_model(catalogue: Catalogue, name: str) -> Json | None:
-    """An entry costs Codex its own prompt, so it is only for a name that Codex lacks or a window it would overrun."""
+    """An entry replaces Codex's own prompt, so there is one only for a name it lacks or a window it would overrun."""
     destination = catalogue.destination(name, CODEX)
     if destination is None or destination.kind != "configured":
         return None

@@ -61,7 +61,7 @@ async def _ask(outgoing: Outgoing) -> int | None:
             outgoing.headers,
             outgoing.body,
             seconds=_WAIT_SECONDS,
-            most_bytes=_MAX_REPLY_BYTES,
+            max_bytes=_MAX_REPLY_BYTES,
         )
     except FetchError:
         return None

@@ -61,7 +61,7 @@ def find_route(request: Incoming, config: Config) -> Routed | None:
 
 
 def _takes_embeddings(route: Route, model: str) -> bool:
-    """Any other pattern is meant for chat models, and would put one's name in place of the embedding model's."""
+    """Only an exact route or a `PREFIX/*` one does. Other patterns would send the request to a chat model."""
     if route.when or (route.request_protocol and not _is_openai_shaped(route.request_protocol)):
         return False
     prefix, slash, _ = model.lower().partition("/")
@@ -153,7 +153,7 @@ async def _ask(services: Services, candidate: Candidate, login: Login, payload: 
     transcript.calls.append(record)
     try:
         reply = await fetch(
-            services.send, endpoint, headers, sent, seconds=provider.timeouts.first_byte, most_bytes=_MAX_REPLY_BYTES
+            services.send, endpoint, headers, sent, seconds=provider.timeouts.first_byte, max_bytes=_MAX_REPLY_BYTES
         )
     except FetchError as error:
         record.failure = Failure(502, f"Connection error: `{provider.name}` gave no whole reply: {error}")
@@ -170,7 +170,7 @@ async def _ask(services: Services, candidate: Candidate, login: Login, payload: 
 
 
 def _endpoint(destination: Destination) -> Endpoint:
-    """It lies beside the endpoint that generates."""
+    """The provider's address for generating, with `/embeddings` in place of that endpoint's own path."""
     generating = transport.endpoint(destination.provider, "generate")
     base, _, query = generating.path.rpartition(destination.wire.provider_path("generate", model="", stream=False))
     return generating._replace(path=base + PATH + query)

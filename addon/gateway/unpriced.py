@@ -1,4 +1,4 @@
-"""The models that a budget covers and cannot count, as far as the routes file shows them."""
+"""Warns of the models in the routes file that have no known price, so that a budget cannot count their cost."""
 
 from crosswire.addon.config import Choice, Config
 from crosswire.addon.provider.destination import Provider

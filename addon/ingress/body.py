@@ -42,7 +42,7 @@ def read_payload(request: Incoming, loads: Loads = jsonio.loads) -> Json:
 
 
 def check_expanded(wire: Wire, payload: Json, text: bytes, share: Share) -> None:
-    """Holds a request whose stored history has been written out to the limits of one that was sent so."""
+    """Applies the usual limits to a request once its stored history has been added. Raises `Failure`."""
     _check_entries(wire, payload, text)
     share.take(len(text))
     _make_room_to_parse(text, share)
@@ -116,7 +116,7 @@ def _may_have_wide_characters(text: bytes) -> bool:
 
 
 def _bound_values(text: bytes) -> int:
-    """No fewer than the values in `text`, and past the limit only if they are."""
+    """An upper bound on the JSON values in `text`. It is over the limit only if the true count is."""
     with_strings = jsonio.count_marks(text, [b",", b"[", b"{"], MAX_JSON_VALUES)
     if with_strings <= MAX_JSON_VALUES:
         return with_strings

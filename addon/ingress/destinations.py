@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from crosswire.translation import Failure
 
-type Address = IPv4Address | IPv6Address
+type IpAddress = IPv4Address | IPv6Address
 
 _DEFAULT_REDIS_PORT = 6379
 
@@ -22,7 +22,7 @@ def forbidden() -> Failure:
     return Failure(403, "Other machines may not reach this one's loopback, link-local addresses or store.")
 
 
-def parse_address(text: str) -> Address:
+def parse_address(text: str) -> IpAddress:
     """An IPv4 address is the same address when IPv6 wraps it, and a zone such as `%eth0` does not change one."""
     address = ip_address(text.partition("%")[0])
     if isinstance(address, IPv6Address) and address.ipv4_mapped:
@@ -30,12 +30,12 @@ def parse_address(text: str) -> Address:
     return address
 
 
-def is_reserved_for_this_machine(address: Address) -> bool:
+def is_reserved_for_this_machine(address: IpAddress) -> bool:
     # Dialling 0.0.0.0 or :: reaches loopback.
     return address.is_loopback or address.is_unspecified or address.is_link_local
 
 
-async def resolve(host: str) -> set[Address]:
+async def resolve(host: str) -> set[IpAddress]:
     """Empty for a name that is not known here. An upstream proxy may know it; otherwise dialling it fails."""
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
@@ -49,7 +49,7 @@ class Guard:
     store: str | None  # As configured: a file's path, or a Redis URL.
     proxy_ports: Collection[int]
 
-    async def allows(self, address: Address, port: int, *, own_address: Address) -> bool:
+    async def allows(self, address: IpAddress, port: int, *, own_address: IpAddress) -> bool:
         if is_reserved_for_this_machine(address):
             return False
         is_this_machine = address == own_address

@@ -14,9 +14,11 @@ _OTHER_APIS = re.compile(r"/threads/thread_|/operations(/|$)")  # OpenAI's Assis
 
 
 class Call(NamedTuple):
+    """What a request's method and path ask for."""
+
     action: Action
     protocol: Protocol | None  # None where several share the path, as for the list of models.
-    prefix: str
+    prefix: str  # What comes before the endpoint's own path, such as `/v1`.
     name: str  # Of the response or the model in the path.
     endpoint: Endpoint
 

@@ -135,7 +135,7 @@ class Crosswire:
                 Path(ctx.options.confdir).expanduser() / "mitmproxy-ca-cert.pem",
             )
 
-    async def crosswire_destination(self, destination: dialling.Destination) -> None:
+    async def crosswire_destination(self, destination: dialling.RequestedHost) -> None:
         if self._config:
             await dialling.judge_name(destination, self._config)
 

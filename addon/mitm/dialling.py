@@ -19,14 +19,16 @@ from crosswire.addon.ingress.destinations import Guard, parse_address
 
 
 @dataclass
-class Destination:
+class RequestedHost:
+    """Where a client asks to go. `judge_name` fills in whether it may."""
+
     client: Client
     host: str
     port: int
     is_allowed: bool = False
 
     @classmethod
-    def of(cls, flow: http.HTTPFlow) -> "Destination":
+    def of(cls, flow: http.HTTPFlow) -> "RequestedHost":
         return cls(flow.client_conn, flow.request.host, flow.request.port)
 
 
@@ -34,10 +36,10 @@ class Destination:
 class CrosswireDestinationHook(commands.StartHook):
     """A layer cannot wait for a look-up itself, so it asks the addon through this hook."""
 
-    destination: Destination
+    destination: RequestedHost
 
 
-async def judge_name(destination: Destination, config: Config) -> None:
+async def judge_name(destination: RequestedHost, config: Config) -> None:
     guard = _guard(config)
     own_address = parse_address(destination.client.sockname[0])
     for address in await destinations.resolve(destination.host):

@@ -28,7 +28,7 @@ async def serve(flow: http.HTTPFlow, gateway: Gateway) -> None:
 
 
 async def _ask_gateway(flow: http.HTTPFlow, request: Incoming, gateway: Gateway) -> None:
-    flow.response = None  # The page shows the flow meanwhile, and must not show the stand-in for a failure.
+    flow.response = None  # The `request` hook set a 500 to fail closed, and mitmweb must not show it meanwhile.
     # In a task of its own, which Abort can cancel without stalling mitmproxy's queue of replays.
     serving = asyncio.create_task(gateway.serve(request, _Collector(flow, gateway.services.config)))
     try:
@@ -73,8 +73,6 @@ class _Collector:
             web.annotate(self._flow, transcript, self._config)
 
     async def begin(self, headers: list[Header]) -> None:
-        if b"content-type" not in dict(headers):
-            headers = [(b"content-type", b"text/event-stream; charset=utf-8"), *headers]
         self._stream = bytearray()
         self._flow.response = messages.make_response(200, headers, None)
         web.show_stream(self._flow, self._stream)

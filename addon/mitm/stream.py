@@ -31,7 +31,7 @@ from crosswire.addon.ingress.request import Answer, Incoming
 from crosswire.addon.mitm import body_limits, messages, streaming, websocket
 from crosswire.addon.mitm.client_socket import ClientSocket
 from crosswire.addon.mitm.client_writer import RESPONSE_TOO_LARGE, ClientWriter, exceeds_body_size_limit
-from crosswire.addon.mitm.dialling import CrosswireDestinationHook, Destination
+from crosswire.addon.mitm.dialling import CrosswireDestinationHook, RequestedHost
 from crosswire.addon.mitm.head import RealHead, is_local
 from crosswire.addon.mitm.http2 import Http2Server
 from crosswire.addon.telemetry.transcript import FLOW_KEY
@@ -213,7 +213,7 @@ class GatewayStream(layers.HttpStream):
         may_go_to_original = self._gateway.services.config.uses_original and not self._incoming().is_own_address
         if self._verdict == "serve" and not may_go_to_original:
             return True
-        destination = Destination.of(self.flow)
+        destination = RequestedHost.of(self.flow)
         yield CrosswireDestinationHook(destination)
         return destination.is_allowed
 

@@ -59,10 +59,10 @@ class WebSocket:
         self._message = bytearray()  # The one that is arriving.
         self._share = Share(budget)
         self._lanes: dict[str | None, asyncio.Lock] = {}
-        self._places = asyncio.Semaphore(MAX_TURNS_AT_ONCE)
+        self._turns_at_once = asyncio.Semaphore(MAX_TURNS_AT_ONCE)
         self._tasks: set[asyncio.Task[None]] = set()
         self._has_expired = False
-        gateway.track(self._id, asyncio.create_task(self._live()))
+        gateway.track(self._id, asyncio.create_task(self._close_when_expired()))
 
     def handle_event(self, event: events.Event) -> CommandGenerator[None]:
         if not isinstance(event, layers.RequestData):
@@ -75,8 +75,8 @@ class WebSocket:
     def _is_open(self) -> bool:
         return self._frames.state is ConnectionState.OPEN
 
-    async def _live(self) -> None:
-        """It is cancelled when the client's connection is gone."""
+    async def _close_when_expired(self) -> None:
+        """Also frees the connection's memory, since it is cancelled when the client goes away."""
         try:
             with self._connection.handler.timeout_watchdog.disarm():
                 await asyncio.sleep(LIFETIME_SECONDS)
@@ -115,8 +115,11 @@ class WebSocket:
             self._turns.send_error(body.too_large(), None)
             self._close(CloseReason.MESSAGE_TOO_BIG)
             return
+        size = len(data)
+        if piece.message_finished:
+            size += _BYTES_PER_MESSAGE
         try:
-            self._share.take(len(data) + _BYTES_PER_MESSAGE * piece.message_finished)
+            self._share.take(size)
         except Failure as overloaded:
             self._turns.send_error(overloaded, None)
             self._close(CloseReason.TRY_AGAIN_LATER)
@@ -163,7 +166,7 @@ class WebSocket:
             if turn.history:
                 self._memory.put(lane, turn.history)
 
-        async with self._lanes[turn.lane], self._places:
+        async with self._lanes[turn.lane], self._turns_at_once:
             earlier = self._find_history(turn.previous_id)
             await self._turns.serve(turn, earlier, share, on_success=remember)
             # The client can no longer be sure of what we hold, so it must send its whole history again.

@@ -109,7 +109,7 @@ class ModelLists:
         login = self._logins.get(destination, next(iter(provider.api_keys), None))
         headers = transport.provider_headers(destination, provider.protocol, [])
         headers = await login.authenticate(endpoint, headers, b"")
-        reply = await fetch(self._send, endpoint, headers, seconds=MOST_SECONDS, most_bytes=_MOST_PAGE_BYTES)
+        reply = await fetch(self._send, endpoint, headers, seconds=MOST_SECONDS, max_bytes=_MOST_PAGE_BYTES)
         # The body is never quoted, as it may repeat the key.
         if reply.status in (401, 403):
             raise _NoList(f"it answered HTTP {reply.status}; check its key")

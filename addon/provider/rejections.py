@@ -11,14 +11,14 @@ from crosswire.addon.provider.destination import Destination
 from crosswire.addon.provider.profile import EFFORTS, Profile
 from crosswire.protocol import Json, jsonio
 from crosswire.translation.editable import Paths
-from crosswire.translation.editor import MediaKind
+from crosswire.translation.editor import ImageOrDocument
 from crosswire.translation.failure import OVERFLOW, Failure
 from crosswire.translation.losses import Losses
 
 _MAX_MESSAGE_LENGTH = 2000  # Bounds the time that the patterns take.
 _MIN_OUTPUT_LIMIT = 16
 _MIN_AFFORDABLE_LIMIT = 1024  # With less, the reply would be cut short, and a fallback is of more use.
-_MEDIA_SETTINGS: dict[str, MediaKind] = {"images": "image", "documents": "document"}
+_MEDIA_SETTINGS: dict[str, ImageOrDocument] = {"images": "image", "documents": "document"}
 # A request with a part in the wrong shape or place is rejected in the words that teach these.
 _SETTINGS_ABOUT_PARTS = {*_MEDIA_SETTINGS, "custom_tools", "tool_search", "reasoning_echo"}
 _SETTINGS_THAT_REMOVE_CONTENT = {*_MEDIA_SETTINGS, "prefill", "reasoning_echo", "drop_fields"}

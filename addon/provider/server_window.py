@@ -165,7 +165,7 @@ class WindowCheck:
         endpoint = _native_endpoint(self._destination.provider.base_url, method, path)
         try:
             answer = await fetch(
-                self._windows.send, endpoint, self._headers, body, seconds=seconds, most_bytes=_MAX_ANSWER_BYTES
+                self._windows.send, endpoint, self._headers, body, seconds=seconds, max_bytes=_MAX_ANSWER_BYTES
             )
             content = jsonio.loads(answer.body)
         except (FetchError, WireError):

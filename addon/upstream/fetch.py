@@ -23,10 +23,10 @@ class FetchError(Exception):
 
 
 async def fetch(
-    send: Sender, endpoint: Endpoint, headers: list[Header], body: bytes = b"", *, seconds: float, most_bytes: int
+    send: Sender, endpoint: Endpoint, headers: list[Header], body: bytes = b"", *, seconds: float, max_bytes: int
 ) -> Reply:
     """Return the reply, whatever its status, with its body decompressed."""
-    collector = _Collector(most_bytes)
+    collector = _Collector(max_bytes)
     transfer = send(endpoint, headers, body, collector)
     try:
         async with asyncio.timeout(seconds):
@@ -39,9 +39,9 @@ async def fetch(
 
 
 class _Collector:
-    def __init__(self, most_bytes: int) -> None:
+    def __init__(self, max_bytes: int) -> None:
         self.over = asyncio.Event()
-        self._most_bytes = most_bytes
+        self._max_bytes = max_bytes
         self._status: int | None = None
         self._headers: list[Header] = []
         self._decoder: Decoder | None = None
@@ -62,7 +62,7 @@ class _Collector:
         self._headers = headers
         by_name = {name.lower(): value for name, value in headers}
         try:
-            self._decoder = decoder_for(by_name.get(b"content-encoding"), self._most_bytes)
+            self._decoder = decoder_for(by_name.get(b"content-encoding"), self._max_bytes)
         except WireError as error:
             self.on_error(str(error))
 
@@ -76,8 +76,8 @@ class _Collector:
                 self.on_error(str(error))
                 return
         self._body += data
-        if len(self._body) > self._most_bytes:
-            self.on_error(f"the reply is larger than {self._most_bytes:,} bytes")
+        if len(self._body) > self._max_bytes:
+            self.on_error(f"the reply is larger than {self._max_bytes:,} bytes")
 
     def on_end(self) -> None:
         self.over.set()

@@ -145,7 +145,7 @@ class _History:
         self._begin_round()
 
     def _is_kept(self, part: Part) -> bool:
-        """Blank text is not. Media is noted on its way past."""
+        """All but blank text is kept. This also notes whether the history has media."""
         if type(part) is Text:
             return bool(part.text.strip())
         self.has_media |= type(part) is Media

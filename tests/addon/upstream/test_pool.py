@@ -36,7 +36,7 @@ def endpoint(server, method="POST", name="127.0.0.1"):
 
 
 async def ask(connections, to, headers=()):
-    return await fetch(connections.send, to, list(headers), b"", seconds=10, most_bytes=1000)
+    return await fetch(connections.send, to, list(headers), b"", seconds=10, max_bytes=1000)
 
 
 async def until(condition):

@@ -7,8 +7,8 @@ from crosswire.protocol import Json
 from crosswire.translation.editable import EditableBody, Paths, objects
 from crosswire.translation.editor import (
     SCHEMA_IN_PROMPT,
+    ImageOrDocument,
     JsonOutput,
-    MediaKind,
     ReasoningSwitch,
     RequestEditor,
     SchemaEdit,
@@ -204,7 +204,7 @@ class MessagesEditor(RequestEditor):
 
         self._body.edit_each("messages", without_stale, loss)
 
-    def has_media(self, kind: MediaKind) -> bool:
+    def has_media(self, kind: ImageOrDocument) -> bool:
         return kind in self._all_block_types()
 
     def has_misplaced_content(self) -> bool:

@@ -126,14 +126,14 @@ class Reader(ReplyReader):
                 self._stop(index, truncated=bool(event.get("incomplete")))
             case "message_delta":
                 self._message(delta)
-                self._count(event.get("usage"))
+                self._note_usage(event.get("usage"))
                 self._has_final_usage = bool(event.get("usage"))
             case "message_stop":
                 self._finish()
 
     def _message(self, message: wire.Reply) -> None:
         self.blocks.reply.model = message.get("model") or self.blocks.reply.model
-        self._count(message.get("usage"))
+        self._note_usage(message.get("usage"))
         if message.get("stop_reason"):
             self._outcome = message
         for place, block in enumerate(message.get("content") or ()):
@@ -141,7 +141,7 @@ class Reader(ReplyReader):
             self._start(index, block)
             self._stop(index)
 
-    def _count(self, usage: wire.Usage | None) -> None:
+    def _note_usage(self, usage: wire.Usage | None) -> None:
         given = {name: count for name, count in (usage or {}).items() if count is not None}
         # A later event may revise the input counts, but zeros throughout only fill the fields.
         revises = any(count for name, count in given.items() if name.endswith("input_tokens"))

@@ -8,8 +8,8 @@ from crosswire.protocol import Json
 from crosswire.translation.editable import EditableBody, Paths, objects
 from crosswire.translation.editor import (
     SCHEMA_IN_PROMPT,
+    ImageOrDocument,
     JsonOutput,
-    MediaKind,
     ReasoningSwitch,
     RequestEditor,
     SchemaEdit,
@@ -179,7 +179,7 @@ class GeminiEditor(RequestEditor):
             contents += turn
         self._body.set("contents", to=contents)
 
-    def has_media(self, kind: MediaKind) -> bool:
+    def has_media(self, kind: ImageOrDocument) -> bool:
         for content in self._body.objects("contents"):
             for part in _parts(content):
                 if any(files.kind_of(cast(Json, each)) == kind for each in (part, *_media_in_result(part))):

@@ -31,7 +31,7 @@ _STATUS_NAMES = {
 }
 _RETRY_INFO = "type.googleapis.com/google.rpc.RetryInfo"
 _TOO_LONG = "exceeds the maximum number of tokens allowed"
-_HOLE = "\0"  # Where a token goes in a chunk that is otherwise ready.
+_GAP = "\0"  # Where a token goes in a chunk that is otherwise ready.
 
 
 def write(reply: Reply) -> wire.Reply:
@@ -180,13 +180,13 @@ class Writer(StreamWriter):
         is_shown = block.kind in ("text", "refusal") or (is_thought and self._shows_thoughts)
         if not is_shown or not block.pieces:
             return
-        part: wire.Part = {"text": _HOLE}
+        part: wire.Part = {"text": _GAP}
         kind = "text"
         if is_thought:
             part["thought"] = True
             kind = "thought"
         template = jsonio.dumps(_chunk(self.reply, _candidate([part])))
-        self._before_token, _, self._after_token = template.rpartition(jsonio.dumps(_HOLE))
+        self._before_token, _, self._after_token = template.rpartition(jsonio.dumps(_GAP))
         if kind in self._kinds_written:
             self.delta(block, grounding.BETWEEN_BLOCKS)
         self._kinds_written.add(kind)

@@ -8,9 +8,9 @@ from crosswire.translation.codecs.openai_chat_completions import editor_messages
 from crosswire.translation.editable import EditableBody, objects
 from crosswire.translation.editor import (
     SCHEMA_IN_PROMPT,
+    ImageOrDocument,
     JsonOutput,
     LimitName,
-    MediaKind,
     ReasoningSwitch,
     demand_for_json,
 )
@@ -150,7 +150,7 @@ class ChatEditor(OpenAIEditor):
     def drop_reasoning(self, is_stale: Callable[[str], bool], loss: str) -> None:
         self._edit_each_message(lambda message: messages.without_stale_reasoning(message, is_stale), loss)
 
-    def has_media(self, kind: MediaKind) -> bool:
+    def has_media(self, kind: ImageOrDocument) -> bool:
         return any(messages.has_media(message, kind) for message in self._messages())
 
     def has_misplaced_content(self) -> bool:

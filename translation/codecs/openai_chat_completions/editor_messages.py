@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any, Literal
 
 from crosswire.translation.editable import Paths, objects
-from crosswire.translation.editor import MediaKind
+from crosswire.translation.editor import ImageOrDocument
 
 type _Key = Literal[
     "role", "content", "type", "text", "image_url", "url", "file", "file_data", "prefix", "tool_calls",
@@ -17,7 +17,7 @@ type _Object = dict[_Key, Any]
 _PATHS: Paths[_Key] = Paths()
 _GEMINI_SIGNATURE: tuple[_Key, ...] = ("extra_content", "google", "thought_signature")
 _REASONING_LISTS: tuple[_Key, ...] = ("content", "reasoning_details")
-_MEDIA_PARTS: dict[MediaKind, str] = {"image": "image_url", "document": "file"}
+_MEDIA_PARTS: dict[ImageOrDocument, str] = {"image": "image_url", "document": "file"}
 _USER_PARTS = ("text", *_MEDIA_PARTS.values(), "input_audio", "video_url", "document_url")
 _OTHER_PARTS = ("text", "refusal", "thinking")
 
@@ -85,7 +85,7 @@ def with_signed_calls(message: _Object, stand_in: str) -> _Object:
     return _PATHS.replaced(message, ("tool_calls",), calls)
 
 
-def has_media(message: _Object, kind: MediaKind) -> bool:
+def has_media(message: _Object, kind: ImageOrDocument) -> bool:
     return any(part.get("type") == _MEDIA_PARTS[kind] for part in _parts(message))
 
 

@@ -35,10 +35,10 @@ ENDINGS: dict[str, Ending] = {
 _FAILED_ENDINGS = ("error", "abort", "insufficient_system_resource")
 _REASONING_FIELDS = (*reasoning_state.TEXT_FIELDS, "reasoning_text", "thinking", "thinking_content", "thought")
 # Seldom in a chunk, but `_read_as_token` would miss what they say.
-_NEEDS_A_LOOK = frozenset(("error", "base_resp", "x_groq", "citations", "type"))
+_RARE_FIELDS = frozenset(("error", "base_resp", "x_groq", "citations", "type"))
 
 
-def _says_more(chunk: Json) -> bool:
+def _uses_rare_fields(chunk: Json) -> bool:
     return bool(chunk.get("x_groq") or chunk.get("citations")) or is_error(chunk)
 
 
@@ -110,7 +110,7 @@ class Reader(ReplyReader):
             delta = choice["delta"]
             if choice.get("finish_reason") or choice.get("index") or choice.get("error") or choice.get("usage"):
                 return False
-            if payload.get("usage") or (not _NEEDS_A_LOOK.isdisjoint(payload) and _says_more(payload)):
+            if payload.get("usage") or (not _RARE_FIELDS.isdisjoint(payload) and _uses_rare_fields(payload)):
                 return False
             if len(delta) > 1:
                 delta = {name: value for name, value in delta.items() if value and name != "role"}
@@ -143,7 +143,7 @@ class Reader(ReplyReader):
     def _chunk(self, chunk: wire.Reply, *, whole: bool) -> None:
         self.blocks.reply.model = chunk.get("model") or self.blocks.reply.model
         usage_before = self.blocks.reply.usage
-        self._count(chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"))
+        self._note_usage(chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"))
         urls = [url for url in chunk.get("citations") or () if isinstance(url, str)]
         if urls:
             self._sources = [Citation(url, url) for url in urls]
@@ -169,7 +169,7 @@ class Reader(ReplyReader):
         else:
             delta = choice.get("delta")
         self._delta(delta or {}, whole=whole)
-        self._count(choice.get("usage"))
+        self._note_usage(choice.get("usage"))
         if reason:
             self._note_ending(reason.lower(), choice)
 
@@ -192,7 +192,7 @@ class Reader(ReplyReader):
         if self._ending in (None, "finished"):
             self._ending = ending
 
-    def _count(self, usage: wire.Usage | None) -> None:
+    def _note_usage(self, usage: wire.Usage | None) -> None:
         if usage:
             self.blocks.reply.usage = usage_reader.read(usage) or self.blocks.reply.usage
 

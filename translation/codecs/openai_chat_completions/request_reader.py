@@ -108,7 +108,7 @@ def _turn(message: wire.Message, place: int, exchange: ExchangeState) -> Turn:
     parts: list[Part] = [*content]
     is_usual = role != "function" and message.keys() <= _USUAL_FIELDS
     if not is_usual:
-        parts += _seldom_used(message, f"messages[{place}]", exchange)
+        parts += _read_rare_fields(message, f"messages[{place}]", exchange)
     if role == "assistant":
         _add_calls_and_reasoning(parts, message, place, exchange, is_usual=is_usual)
         return Turn("assistant", parts)
@@ -141,7 +141,7 @@ def _add_calls_and_reasoning(
         parts.insert(0, kept)
 
 
-def _seldom_used(message: wire.Message, path: str, exchange: ExchangeState) -> list[Part]:
+def _read_rare_fields(message: wire.Message, path: str, exchange: ExchangeState) -> list[Part]:
     if message["role"] == "function" or (message.get("function_call") or {}).get("name"):
         raise bad_request(path, _LEGACY)
     if (message.get("audio") or {}).get("id"):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Literal
 
 from crosswire.translation.editable import EditableBody, objects
-from crosswire.translation.editor import SCHEMA_IN_PROMPT, JsonOutput, MediaKind, SchemaEdit, demand_for_json
+from crosswire.translation.editor import SCHEMA_IN_PROMPT, ImageOrDocument, JsonOutput, SchemaEdit, demand_for_json
 from crosswire.translation.editor_images import ImageLayout
 from crosswire.translation.editor_openai import SHARED_HINTS, OpenAIEditor, SharedKey
 
@@ -16,7 +16,7 @@ type _Key = SharedKey | Literal[
 type _Path = tuple[_Key, ...]
 type _Object = dict[_Key, Any]
 
-_MEDIA_PARTS: dict[MediaKind, str] = {"image": "input_image", "document": "input_file"}
+_MEDIA_PARTS: dict[ImageOrDocument, str] = {"image": "input_image", "document": "input_file"}
 _KNOWN_PARTS = (
     *_MEDIA_PARTS.values(), "input_text", "input_audio", "output_text", "text", "refusal", "reasoning_text",
     "encrypted_content",
@@ -95,7 +95,7 @@ class ResponsesEditor(OpenAIEditor):
 
         self._body.edit_each("input", unless_stale, loss)
 
-    def has_media(self, kind: MediaKind) -> bool:
+    def has_media(self, kind: ImageOrDocument) -> bool:
         return _MEDIA_PARTS[kind] in self._part_types()
 
     def has_misplaced_content(self) -> bool:

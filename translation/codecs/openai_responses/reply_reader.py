@@ -78,9 +78,9 @@ class Reader(ReplyReader):
             if part != self._last_reasoning_part and (key, kind) in self._streamed:
                 text = f"\n\n{text}"  # Each part is a paragraph.
             self._last_reasoning_part = part
-        self._put(kind, key, text)
+        self._add_text(kind, key, text)
 
-    def _put(self, kind: Kind, key: Hashable, text: str) -> None:
+    def _add_text(self, kind: Kind, key: Hashable, text: str) -> None:
         if text:
             self._streamed.add((key, kind))
             if kind == "call":
@@ -88,10 +88,10 @@ class Reader(ReplyReader):
             else:
                 self.blocks.delta(kind, key, text)
 
-    def _supply(self, kind: Kind, key: Hashable, text: str) -> None:
+    def _add_unless_streamed(self, kind: Kind, key: Hashable, text: str) -> None:
         """The whole text, for an item whose deltas did not come."""
         if (key, kind) not in self._streamed:
-            self._put(kind, key, text)
+            self._add_text(kind, key, text)
 
     def _step(self, event: wire.Event) -> None:
         response = event.get("response", {})
@@ -117,7 +117,7 @@ class Reader(ReplyReader):
         if item:
             self._indexes[item_id] = key
         if event["type"] == "response.function_call_arguments.done":
-            self._supply("call", key, event.get("arguments", ""))
+            self._add_unless_streamed("call", key, event.get("arguments", ""))
         elif item and event["type"] == "response.output_item.done":
             self._item(key, item)
         elif item and item["type"] == "function_call" and key not in self._done:
@@ -153,7 +153,7 @@ class Reader(ReplyReader):
             self.blocks.lose(f"a {item['type']} item")
         else:
             self._call(key, item)
-            self._supply("call", key, _arguments(item))
+            self._add_unless_streamed("call", key, _arguments(item))
             self.blocks.end_call(key, truncated=item.get("status") == "incomplete")
 
     def _web_search(self, item: wire.WebSearchCall) -> None:
@@ -163,7 +163,7 @@ class Reader(ReplyReader):
         self.blocks.search(query, pages, failed=item.get("status") == "failed")
 
     def _message(self, key: int, parts: list[wire.OutputPart]) -> None:
-        self._supply("text", key, "".join(part.get("text") or "" for part in parts))
+        self._add_unless_streamed("text", key, "".join(part.get("text") or "" for part in parts))
         offset = 0
         for part in parts:
             for annotation in part.get("annotations") or ():
@@ -172,13 +172,15 @@ class Reader(ReplyReader):
                 else:
                     self.blocks.lose("a citation of a file")
             offset += len(part.get("text") or "")
-        self._supply("refusal", key, "".join(part.get("refusal") or "" for part in parts))
+        self._add_unless_streamed("refusal", key, "".join(part.get("refusal") or "" for part in parts))
 
     def _reasoning(self, key: int, item: wire.Reasoning) -> None:
         summary = item.get("summary") or []
         content = item.get("content") or []
         encrypted = item.get("encrypted_content")
-        self._supply("reasoning", key, "\n\n".join(part["text"] for part in (*content, *summary) if part["text"]))
+        self._add_unless_streamed(
+            "reasoning", key, "\n\n".join(part["text"] for part in (*content, *summary) if part["text"])
+        )
         state: Json = {}
         if encrypted:
             state = {"encrypted_content": encrypted, "summary": summary}
