@@ -103,7 +103,7 @@ class ReplyTranslator:
         return self._blocks.content_pieces
 
     @property
-    def arguments_pieces(self) -> int:
+    def argument_pieces(self) -> int:
         return self._blocks.argument_pieces
 
     @property

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Iterable
 
 from crosswire.addon.gateway.clocks import Clocks, Deadline, Phase
 from crosswire.addon.gateway.downstream import Downstream, StreamState
-from crosswire.addon.gateway.faults import as_failure
+from crosswire.addon.gateway.faults import as_failure, proxy_login_failure
 from crosswire.addon.gateway.pipeline import Outgoing
 from crosswire.addon.provider.server_window import WindowCheck
 from crosswire.addon.routing import failover
@@ -262,8 +262,8 @@ class Attempt:
     def _read_error(self, body: bytes) -> Failure:
         name = self._record.provider
         status = self._record.status
-        if status == 407:  # The client would take it for Crosswire's own.
-            return Failure(502, f"The proxy on the way to `{name}` answered HTTP 407: check `upstream_auth`.")
+        if status == 407:
+            return proxy_login_failure(name)
         if status < 400:
             return Failure(502, f"`{name}` answered HTTP {status}, and redirects are not followed: check `base_url`.")
         # Reading shortens a long message, and half a key could no longer be recognised.

@@ -99,8 +99,8 @@ class Clocks:
 
     def _note_arguments(self, reply: ReplyTranslator, now: float) -> bool:
         call_is_new = self._last_argument_at is None
-        if call_is_new or reply.arguments_pieces != self._argument_pieces:
-            self._argument_pieces = reply.arguments_pieces
+        if call_is_new or reply.argument_pieces != self._argument_pieces:
+            self._argument_pieces = reply.argument_pieces
             self._last_argument_at = now
         return call_is_new
 

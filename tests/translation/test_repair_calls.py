@@ -168,7 +168,7 @@ def test_a_held_call_shows_progress_and_allows_keep_alives(client):
     output = b""
     for count, frame in enumerate(frames[:5]):
         assert reply.feed(frame + b"\n\n") == b""
-        assert (reply.in_call, reply.arguments_pieces) == (count > 0, max(count - 1, 0))
+        assert (reply.in_call, reply.argument_pieces) == (count > 0, max(count - 1, 0))
         output += reply.keep_alive()
     output += r.run(reply, *(frame + b"\n\n" for frame in frames[5:]))
     assert sdk_views.see(client, sdk_views.collect(client, output)).calls == ONE_CALL
