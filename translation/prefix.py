@@ -6,14 +6,13 @@ are given just the rest of the history. Each begins from what this record says t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from operator import is_
 from typing import NamedTuple
 
 from crosswire.protocol import Json, Protocol
 from crosswire.translation.context import Context, Target
 from crosswire.translation.conversation import Conversation, ToolKey
 from crosswire.translation.losses import Losses
-from crosswire.translation.settled import Settled
+from crosswire.translation.settled import Settled, begins_with
 
 
 class PrefixMismatch(Exception):
@@ -48,6 +47,7 @@ class Prefix:
     call_ids: frozenset[str] = frozenset()  # As the client has them.
     provider_ids: frozenset[str] = frozenset()
     embedded_values: int = 0
+    has_cache_markers: bool = False  # In what was written.
 
     @property
     def length(self) -> int:
@@ -57,10 +57,9 @@ class Prefix:
         return self.provider == provider and self.target == target
 
     def begins(self, history: object, context: Context) -> bool:
-        """Items count as the same only if they are the same objects, since to Python 1, 1.0 and true are equal."""
         if not isinstance(history, list) or len(history) <= self.length:
             return False
-        return all(map(is_, self.items, history)) and self.recalled == recalled_for(self.call_ids, context)
+        return begins_with(history, self.items) and self.recalled == recalled_for(self.call_ids, context)
 
     def declare_in(self, conversation: Conversation) -> None:
         """For a reader whose histories can declare tools, just before it reads the rest of one."""

@@ -20,7 +20,7 @@ from crosswire.translation.pair import Pair
 from crosswire.translation.prefix import Prefix, PrefixMismatch, recalled_for
 from crosswire.translation.rules import caching, compaction, history, ids, media, tools
 from crosswire.translation.rules.controls import update as update_control
-from crosswire.translation.settled import Settled, settled_count
+from crosswire.translation.settled import Settled, settled_count, text_of
 
 _NOT_CARRIED = "this field is not carried"
 
@@ -154,9 +154,11 @@ def settled_prefix(finished: ExchangeState) -> Prefix:
     except (Failure, PrefixMismatch):
         return earlier  # These items do not stand alone, as where a summary has replaced them.
     call_ids = frozenset(exchange.call_ids)
+    new_items = [Settled(item) for item in written]
+    has_cache_markers = earlier.has_cache_markers or any(caching.MARKER in text_of(item) for item in new_items)
     return Prefix(
         items=items,
-        written=[*earlier.written, *map(Settled, written)],
+        written=[*earlier.written, *new_items],
         provider=exchange.provider.name,
         target=exchange.target,
         recalled=recalled_for(call_ids, exchange.context),
@@ -168,4 +170,5 @@ def settled_prefix(finished: ExchangeState) -> Prefix:
         call_ids=call_ids,
         provider_ids=frozenset(provider_ids),
         embedded_values=exchange.embedded_json.count(),
+        has_cache_markers=has_cache_markers,
     )

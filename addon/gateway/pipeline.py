@@ -154,7 +154,7 @@ class Pipeline:
         """Fetches the reasoning that led to the history's tool calls, for a client that cannot carry it itself."""
         if self.wire.carries_reasoning_state:
             return
-        call_ids = self.wire.call_ids(self.payload)
+        call_ids = self._reuse.call_ids(self.payload)
         if call_ids:
             recalled = await self.services.state.recall_reasoning(self._scope(), call_ids)
             self._context = replace(self._context, recalled=recalled.reasoning)

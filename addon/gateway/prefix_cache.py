@@ -23,7 +23,7 @@ from crosswire.addon.provider.bounded import forget_oldest
 from crosswire.protocol import Json, Protocol, WireError, jsonio
 from crosswire.translation import Context, Exchange, Target
 from crosswire.translation.prefix import NO_PREFIX, Prefix
-from crosswire.translation.settled import Settled, text_of
+from crosswire.translation.settled import Settled, begins_with, text_of
 from crosswire.translation.wire import Wire
 
 MIN_REQUEST_BYTES = 8 << 10  # A shorter request is translated sooner than it is looked up.
@@ -75,6 +75,7 @@ class _Entry:
     text: bytearray = field(default_factory=bytearray)  # The items, as the client wrote them.
     items: list[Settled] = field(default_factory=list)
     items_memory: int = 0
+    call_ids: list[str] = field(default_factory=list)  # Of the items' tool calls.
     translations: list[_Translation] = field(default_factory=list)  # The first provider's, then a fallback's.
     used_at: float = 0.0
     turns_to_wait: int = _WAIT_AFTER_WASTE  # Before it may be replaced. Zero once it has been of use.
@@ -91,7 +92,14 @@ class _Entry:
         return min(len(self.translations), _MAX_TRANSLATIONS - 1)
 
     def copy_for(self, key: _Key) -> "_Entry":
-        return replace(self, key=key, text=self.text[:], items=self.items[:], translations=self.translations[:])
+        return replace(
+            self,
+            key=key,
+            text=self.text.copy(),
+            items=self.items.copy(),
+            call_ids=self.call_ids.copy(),
+            translations=self.translations.copy(),
+        )
 
 
 class PrefixCache:
@@ -178,6 +186,16 @@ class Reuse:
         """For a request that was put together here, such as from a stored history. `text` is its JSON."""
         read: Json = self._read(text, lambda _: payload)
         return read
+
+    def call_ids(self, payload: Json) -> list[str]:
+        """Gives what the protocol's `call_ids` would."""
+        wire = self._wire
+        entry = self._entry
+        history = payload.get(wire.history_field)
+        # Another request of this conversation may have made the entry longer since this one was read.
+        if entry is None or not isinstance(history, list) or not begins_with(history, entry.items):
+            return wire.call_ids(payload)
+        return entry.call_ids + wire.call_ids({wire.history_field: history[len(entry.items) :]})
 
     def translate(self, provider: Protocol, payload: Json, context: Context) -> Exchange:
         entry = self._entry
@@ -268,7 +286,9 @@ class Reuse:
         # Where items were known, parsing around them has shown that `start` is not within some other field.
         if sizes and (known or self._parse_around(text, start, end)):
             entry.text += memoryview(text)[known_end:end]
-            entry.items += map(Settled, history[known : known + len(sizes)])
+            new_items = history[known : known + len(sizes)]
+            entry.items += map(Settled, new_items)
+            entry.call_ids += self._wire.call_ids({self._wire.history_field: new_items})
             entry.items_memory += sum(size.memory_bytes for size in sizes)
             history[: len(entry.items)] = entry.items
         if entry.items:

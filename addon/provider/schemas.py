@@ -48,15 +48,17 @@ def fit(editor: RequestEditor, profile: Profile, *, translated: bool) -> None:
     )
     if limits == _NO_LIMITS:
         return
-    _fit_tools(editor, limits)
+    if translated:
+        _fit_tools(editor, editor.tools, limits)  # A translated history declares none, so it need not be searched.
+    else:
+        _fit_tools(editor, editor.all_tools, limits)
     editor.edit_output_schema(partial(_fit_schema, limits), _LOSS)
     if profile.schema_subset == "anthropic" and translated:  # Anthropic's own clients know its limits.
         editor.edit_strict_tool_schemas(strict_schemas.StrictAllowance().admit, _STRICT_LOSS)
         editor.edit_output_schema(strict_schemas.compilable, _LOSS)
 
 
-def _fit_tools(editor: RequestEditor, limits: _Limits) -> None:
-    tools = editor.all_tools
+def _fit_tools(editor: RequestEditor, tools: object, limits: _Limits) -> None:
     if not tools:
         return
     digest = hash((limits, type(editor), jsonio.dumps(tools)))

@@ -10,9 +10,11 @@ from crosswire.translation.rules import ids
 if TYPE_CHECKING:
     from crosswire.translation.wire import Wire
 
+MARKER = b'"cache_control":{'  # As it stands in JSON that was written here.
+
 
 def has_markers(body: Json) -> bool:
-    return b'"cache_control":{' in jsonio.dumps(body)  # Many times quicker than walking.
+    return MARKER in jsonio.dumps(body)  # Many times quicker than walking.
 
 
 def put_cache_key(body: Hints, client_key: str | None, exchange: ExchangeState) -> None:

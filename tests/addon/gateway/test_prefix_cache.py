@@ -46,6 +46,7 @@ def outcome(cache, client, upstream, text, context=CONTEXT, scope="me"):
         "sent": dumps_request(exchange.request, wire.history_field),
         "sent, written afresh": jsonio.dumps(exchange.request),
         "payload": jsonio.dumps(payload),
+        "call ids": reuse.call_ids(payload),
         "losses": sorted(exchange.losses),
         "tokens": (wire.estimate_tokens(exchange.request), WIRES[client].estimate_tokens(payload)),
         "for the reply": (state.tools, state.argument_names, state.call_ids, state.stops, state.compact),
@@ -171,8 +172,11 @@ def test_conversations_and_a_fallback_do_not_displace_each_other():
 def test_a_fallback_for_which_there_is_no_room_does_not_push_out_the_first_provider():
     cache = PrefixCache(1 << 20)
     for text in turns(MESSAGES, 20, result="x" * 9000):
-        reused, _ = [outcome(cache, MESSAGES, upstream, text)[1] for upstream in (CHAT, GEMINI)]
-    assert reused > 10
+        reuse = Reuse(cache, lambda: "me", WIRES[MESSAGES])
+        payload = reuse.parse(text)
+        first, fallback = [reuse.translate(upstream, payload, CONTEXT)._state.prefix for upstream in (CHAT, GEMINI)]
+    assert first.length > 10
+    assert fallback.length == 0
 
 
 def test_a_fork_and_its_parent_are_both_reused():

@@ -19,7 +19,10 @@ class _Place(NamedTuple):
 def add_markers(preamble: Sequence[_Piece], messages: list[wire.Message], exchange: ExchangeState) -> None:
     """The client's own markers come first."""
     prompt = _Prompt(preamble, messages)
-    marked = prompt.marked_places()
+    first_to_search = len(exchange.prefix.written)
+    if exchange.prefix.has_cache_markers:
+        first_to_search = 0
+    marked = prompt.marked_places(first_to_search)
     # A marker on the request itself stays there when the request is only lowered, and takes one place.
     has_own_marker = exchange.same_protocol and bool(exchange.payload.get("cache_control"))
     room = _MAX_MARKERS - int(has_own_marker)
@@ -64,9 +67,9 @@ class _Prompt:
         self._messages = messages
         self._copied: set[int] = set()
 
-    def marked_places(self) -> list[_Place]:
+    def marked_places(self, first_message: int) -> list[_Place]:
         places = _marked_among(self._preamble, None)
-        for number, message in enumerate(self._messages):
+        for number, message in enumerate(self._messages[first_message:], start=first_message):
             for block in message["content"]:
                 if "cache_control" in block:
                     places += _marked_among(blocks_of(message), number)
