@@ -6,13 +6,14 @@ are given just the rest of the history. Each begins from what this record says t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import is_
 from typing import NamedTuple
 
 from crosswire.protocol import Json, Protocol
 from crosswire.translation.context import Context, Target
 from crosswire.translation.conversation import Conversation, ToolKey
 from crosswire.translation.losses import Losses
-from crosswire.translation.settled import Settled, begins_with
+from crosswire.translation.settled import Settled
 
 
 class PrefixMismatch(Exception):
@@ -57,9 +58,10 @@ class Prefix:
         return self.provider == provider and self.target == target
 
     def begins(self, history: object, context: Context) -> bool:
+        """Items count as the same only if they are the same objects, since to Python 1, 1.0 and true are equal."""
         if not isinstance(history, list) or len(history) <= self.length:
             return False
-        return begins_with(history, self.items) and self.recalled == recalled_for(self.call_ids, context)
+        return all(map(is_, self.items, history)) and self.recalled == recalled_for(self.call_ids, context)
 
     def declare_in(self, conversation: Conversation) -> None:
         """For a reader whose histories can declare tools, just before it reads the rest of one."""

@@ -1,7 +1,6 @@
 """An item of a history that comes again on every turn, and so keeps what has been worked out about it."""
 
-from collections.abc import Mapping, Sequence
-from operator import is_
+from collections.abc import Mapping
 from typing import Any
 
 from crosswire.protocol import Json, jsonio
@@ -17,11 +16,6 @@ class Settled(dict[str, Any]):
         self.text: bytes | None = None  # As JSON.
         self.tokens: int | None = None  # An estimate.
         self.official: Settled | None = None  # Respelled, where the protocol takes several spellings.
-
-
-def begins_with(history: list[Any], items: Sequence[Json]) -> bool:
-    """Items count as the same only if they are the same objects, since to Python 1, 1.0 and true are equal."""
-    return len(history) >= len(items) and all(map(is_, items, history))
 
 
 def settled_count(history: list[Any], *, known: int) -> int:

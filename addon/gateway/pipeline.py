@@ -154,11 +154,11 @@ class Pipeline:
         """Fetches the reasoning that led to the history's tool calls, for a client that cannot carry it itself."""
         if self.wire.carries_reasoning_state:
             return
-        call_ids = self._reuse.call_ids(self.payload)
-        if call_ids:
-            recalled = await self.services.state.recall_reasoning(self._scope(), call_ids)
+        read_store = partial(self.services.state.recall_reasoning, self._scope())
+        recalled = await self._reuse.recall(self.payload, read_store)
+        if recalled.reasoning:
             self._context = replace(self._context, recalled=recalled.reasoning)
-            self._recall_loss = recalled.loss
+        self._recall_loss = recalled.loss
 
     async def translate(self, destination: Destination, profile: Profile) -> Translated:
         await self._claim_held_ids(destination)

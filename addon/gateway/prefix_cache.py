@@ -13,21 +13,23 @@ import re
 import secrets
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
 from crosswire.addon.provider.bounded import forget_oldest
+from crosswire.addon.store.state import Recalled
 from crosswire.protocol import Json, Protocol, WireError, jsonio
 from crosswire.translation import Context, Exchange, Target
 from crosswire.translation.prefix import NO_PREFIX, Prefix
-from crosswire.translation.settled import Settled, begins_with, text_of
+from crosswire.translation.settled import Settled, settled_count, text_of
 from crosswire.translation.wire import Wire
 
 MIN_REQUEST_BYTES = 8 << 10  # A shorter request is translated sooner than it is looked up.
 IDLE_SECONDS = 300  # As long as providers cache a prompt.
+RECALL_SECONDS = 60  # Then all saved reasoning is read again, since only reading keeps it from expiring.
 
 _MAX_ENTRIES = 256
 _MAX_SIGHTINGS = 1024
@@ -67,6 +69,14 @@ class _Translation(NamedTuple):
     other_memory: int = 0
 
 
+class _Recall(NamedTuple):
+    """What the store had for the tool calls of an entry's first items."""
+
+    length: int
+    reasoning: dict[str, str]
+    first_read_at: float
+
+
 @dataclass(slots=True)
 class _Entry:
     """What is known of one conversation."""
@@ -75,14 +85,17 @@ class _Entry:
     text: bytearray = field(default_factory=bytearray)  # The items, as the client wrote them.
     items: list[Settled] = field(default_factory=list)
     items_memory: int = 0
-    call_ids: list[str] = field(default_factory=list)  # Of the items' tool calls.
+    recall: _Recall | None = None
     translations: list[_Translation] = field(default_factory=list)  # The first provider's, then a fallback's.
     used_at: float = 0.0
     turns_to_wait: int = _WAIT_AFTER_WASTE  # Before it may be replaced. Zero once it has been of use.
 
     def memory(self) -> int:
         translated = sum(each.written_memory + each.other_memory for each in self.translations)
-        return sys.getsizeof(self.text) + self.items_memory + translated
+        recalled = 0
+        if self.recall:
+            recalled = sum(map(sys.getsizeof, self.recall.reasoning.values()))
+        return sys.getsizeof(self.text) + self.items_memory + translated + recalled
 
     def place_for(self, provider: Protocol, target: Target) -> int:
         """Where the translation for this model is, or else is to go."""
@@ -92,14 +105,7 @@ class _Entry:
         return min(len(self.translations), _MAX_TRANSLATIONS - 1)
 
     def copy_for(self, key: _Key) -> "_Entry":
-        return replace(
-            self,
-            key=key,
-            text=self.text.copy(),
-            items=self.items.copy(),
-            call_ids=self.call_ids.copy(),
-            translations=self.translations.copy(),
-        )
+        return replace(self, key=key, text=self.text[:], items=self.items[:], translations=self.translations[:])
 
 
 class PrefixCache:
@@ -187,15 +193,26 @@ class Reuse:
         read: Json = self._read(text, lambda _: payload)
         return read
 
-    def call_ids(self, payload: Json) -> list[str]:
-        """Gives what the protocol's `call_ids` would."""
+    async def recall(self, payload: Json, read_store: Callable[[list[str]], Awaitable[Recalled]]) -> Recalled:
+        """The reasoning that was saved with the history's tool calls. The store is asked only about the new ones."""
         wire = self._wire
         entry = self._entry
-        history = payload.get(wire.history_field)
-        # Another request of this conversation may have made the entry longer since this one was read.
-        if entry is None or not isinstance(history, list) or not begins_with(history, entry.items):
-            return wire.call_ids(payload)
-        return entry.call_ids + wire.call_ids({wire.history_field: history[len(entry.items) :]})
+        if entry is None:
+            return await read_store(wire.call_ids(payload))
+        now = time.monotonic()
+        earlier = entry.recall
+        if earlier is None or now - earlier.first_read_at > RECALL_SECONDS:
+            earlier = _Recall(0, {}, now)
+        history = payload[wire.history_field]
+        settled = settled_count(history, known=earlier.length)
+        newly_settled_ids = wire.call_ids({wire.history_field: history[earlier.length : settled]})
+        unsettled_ids = wire.call_ids({wire.history_field: history[settled:]})
+        read = await read_store(newly_settled_ids + unsettled_ids)
+        if not read.loss:
+            lasting = {call_id: read.reasoning[call_id] for call_id in newly_settled_ids if call_id in read.reasoning}
+            entry.recall = _Recall(settled, earlier.reasoning | lasting, earlier.first_read_at)
+            self._cache.keep(entry)
+        return Recalled(earlier.reasoning | read.reasoning, read.loss)
 
     def translate(self, provider: Protocol, payload: Json, context: Context) -> Exchange:
         entry = self._entry
@@ -286,9 +303,7 @@ class Reuse:
         # Where items were known, parsing around them has shown that `start` is not within some other field.
         if sizes and (known or self._parse_around(text, start, end)):
             entry.text += memoryview(text)[known_end:end]
-            new_items = history[known : known + len(sizes)]
-            entry.items += map(Settled, new_items)
-            entry.call_ids += self._wire.call_ids({self._wire.history_field: new_items})
+            entry.items += map(Settled, history[known : known + len(sizes)])
             entry.items_memory += sum(size.memory_bytes for size in sizes)
             history[: len(entry.items)] = entry.items
         if entry.items:

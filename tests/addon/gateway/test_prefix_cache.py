@@ -1,3 +1,4 @@
+import asyncio
 import gc
 import json
 import tracemalloc
@@ -8,8 +9,9 @@ import pytest
 
 from crosswire.addon.gateway import prefix_cache
 from crosswire.addon.gateway.prefix_cache import PrefixCache, Reuse
+from crosswire.addon.store.state import Recalled
 from crosswire.protocol import WireError, jsonio
-from crosswire.translation import Context, Failure, Target
+from crosswire.translation import Context, Failure, Loss, Target
 from crosswire.translation.registry import WIRES
 from crosswire.translation.settled import Settled, dumps_request
 from tests.addon.gateway.histories import HISTORIES, MARKER, request
@@ -46,7 +48,6 @@ def outcome(cache, client, upstream, text, context=CONTEXT, scope="me"):
         "sent": dumps_request(exchange.request, wire.history_field),
         "sent, written afresh": jsonio.dumps(exchange.request),
         "payload": jsonio.dumps(payload),
-        "call ids": reuse.call_ids(payload),
         "losses": sorted(exchange.losses),
         "tokens": (wire.estimate_tokens(exchange.request), WIRES[client].estimate_tokens(payload)),
         "for the reply": (state.tools, state.argument_names, state.call_ids, state.stops, state.compact),
@@ -223,6 +224,39 @@ def test_known_bytes_outside_the_history_are_not_taken_for_it(wrap):
     wrapped = [wrap(json.dumps(json.loads(text)["messages"])[1:-1]).encode() for text in plain]
     for text in [*wrapped, *plain, *wrapped]:
         assert outcome(cache, CHAT, MESSAGES, text)[0] == outcome(PrefixCache(0), CHAT, MESSAGES, text)[0]
+
+
+class Store:
+    """Has reasoning for every other call."""
+
+    def __init__(self):
+        self.is_down = False
+
+    async def read(self, call_ids):
+        self.asked = call_ids
+        if self.is_down:
+            return Recalled({}, Loss("reasoning", "down"))
+        return Recalled({call_id: f"for {call_id}" for call_id in call_ids if int(call_id[5:]) % 2})
+
+    def recall(self, cache, text):
+        reuse = Reuse(cache, lambda: "me", WIRES[CHAT])
+        return asyncio.run(reuse.recall(reuse.parse(text), self.read))
+
+
+def test_saved_reasoning_is_whole_though_the_store_is_asked_only_about_new_calls(monkeypatch):
+    cache = PrefixCache(1 << 24)
+    store = Store()
+    *texts, last = turns(CHAT, 16)
+    for number, text in enumerate(texts):
+        store.is_down = number in (3, 4, 8)
+        recalled = store.recall(cache, text)
+        assert bool(recalled.loss) == store.is_down
+        assert store.is_down or recalled == Store().recall(PrefixCache(0), text)
+    assert store.asked == ["call_12", "call_13", "call_14"]
+
+    monkeypatch.setattr(prefix_cache, "RECALL_SECONDS", 0)
+    store.recall(cache, last)
+    assert len(store.asked) == 16
 
 
 def test_an_idle_conversation_is_forgotten(monkeypatch):
