@@ -164,8 +164,8 @@ class WireProtocol[Request: Mapping[str, object]](ABC):
         """The text of the first user message. Clients flip it between a string and a list as cache markers move."""
         content = payload.get(self.history_field)
         if isinstance(content, list):
-            first = next((item for item in self.history(payload) if item.get("role") == "user"), {})
-            content = first.get("content")
+            users = (item for item in content if isinstance(item, dict) and item.get("role") == "user")
+            content = next(users, {}).get("content")
         if isinstance(content, list):
             return [part.get("text") for part in content if isinstance(part, dict)]
         return [content]
