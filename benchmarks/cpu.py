@@ -73,7 +73,7 @@ WAYS = (
 )
 PEERS = ("llm-rosetta", "bare-mitmdump")
 NOT_BY_PAIR = ("same-protocol", *PEERS)
-FEATURE_WORKLOADS = ("small", "agent", "session")  # The features work once for each request.
+FEATURE_WORKLOADS = ("small", "agent", "session", "screenshots", "chain")  # The features work once for each request.
 REPAIR_WAYS = ("base-url", "same-protocol")  # A translated reply and a relayed one are repaired differently.
 ACTIONS = {  # For the ways that have only some.
     "websocket": ("generate", "session"),

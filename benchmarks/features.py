@@ -1,4 +1,4 @@
-"""Routes files that each put one feature on the path of every request."""
+"""Routes files that each put one feature on the path of every request, or take one off it."""
 
 from tests.support.protocols import ALL_PROTOCOLS
 from tests.support.proxy import routes_to
@@ -34,4 +34,13 @@ def with_fallbacks(mock):
     return routes
 
 
-FEATURES = {"conditions": with_conditions, "budgets": with_budgets, "failover": with_fallbacks}
+def without_prefix_cache(mock):
+    return plain(mock) | {"prefix_cache_megabytes": 0}
+
+
+FEATURES = {
+    "no-prefix-cache": without_prefix_cache,
+    "conditions": with_conditions,
+    "budgets": with_budgets,
+    "failover": with_fallbacks,
+}
