@@ -36,6 +36,7 @@ _MAX_SIGHTINGS = 1024
 _MAX_TRANSLATIONS = 2  # Of one conversation: for its provider, and for a fallback.
 _UNSETTLED_ROUNDS = 2  # Clients move their cache markers among the last messages.
 _WAIT_AFTER_WASTE = 32  # After an entry that was never used, this many chances to make another are passed up.
+_FEWEST_COPIES = 3  # Of an item: as the client wrote it, parsed, and as JSON again.
 _BYTES_PER_VALUE = 256
 _BEFORE_OBJECT = re.compile(r"[\s,]*(?=\{)")
 _DECODER = json.JSONDecoder()
@@ -298,7 +299,7 @@ class Reuse:
         history = payload[self._wire.history_field]
         known = len(entry.items)
         known_end = start + len(entry.text)
-        sizes = self._sizes_of_new_items(entry, history, text[known_end:])
+        sizes = self._sizes_of_new_items(entry, history, text, known_end)
         end = known_end + sum(size.text_bytes for size in sizes)
         # Where items were known, parsing around them has shown that `start` is not within some other field.
         if sizes and (known or self._parse_around(text, start, end)):
@@ -310,11 +311,12 @@ class Reuse:
             self._entry = entry
             self._cache.keep(entry)
 
-    def _sizes_of_new_items(self, entry: _Entry, history: list[Any], rest: bytes) -> list[_ItemSize]:
+    def _sizes_of_new_items(self, entry: _Entry, history: list[Any], text: bytes, start: int) -> list[_ItemSize]:
         """One for each item to add. A conversation that outgrows the cache keeps its start."""
         known = len(entry.items)
         wanted = max(_settled_length(history, self._wire) - known, 0)
         room = self._cache.max_bytes // 2 - len(entry.text) - entry.items_memory  # Half is left for its translation.
+        rest = text[start : start + max(room, 0) // _FEWEST_COPIES]
         sizes: list[_ItemSize] = []
         for item_text in islice(_object_texts(rest), wanted):
             size = _ItemSize(len(item_text), _memory_for(item_text))
